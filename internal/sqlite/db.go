@@ -1,0 +1,194 @@
+// Package sqlite is a versioned SQLite file with durable, grouped writes and
+// snapshot reads.
+package sqlite
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	_ "modernc.org/sqlite" // registers the driver
+)
+
+// maxReaders is how many Reads run at once.
+const maxReaders = 4
+
+// Page caches are small, because the operating system caches the file too.
+// Temporary data stays in memory, because a container may have no /tmp.
+const (
+	commonPragmas = `PRAGMA busy_timeout = 5000; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -512;
+		PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;`
+	readerPragmas = `PRAGMA query_only = ON`
+	writerPragmas = `PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 33554432;
+		PRAGMA foreign_keys = ON; PRAGMA cache_size = -2048`
+)
+
+var errClosed = errors.New("the database is closed")
+
+// A DB is an open file. It is safe for concurrent use.
+type DB struct {
+	pool      *sql.DB
+	writer    *Tx
+	writes    chan write
+	stopped   chan struct{} // closed when the last write is done
+	readers   chan *Tx      // idle connections; nil stands for one not opened yet
+	intercept atomic.Pointer[func(commit func() error) error]
+
+	mu     sync.RWMutex // held shared by every call, so that Close waits for them
+	closed bool
+}
+
+// Open opens or creates the file at path, which only its owner can read, and
+// applies the migrations that it lacks, each in a transaction. The number
+// applied is the file's format version, so the list may only grow.
+func Open(path string, migrations []string) (*DB, error) {
+	db, err := open(path, migrations)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return db, nil
+}
+
+func open(path string, migrations []string) (*DB, error) {
+	// SQLite gives the WAL the mode of the main file.
+	path, err := createPrivate(path)
+	if errors.Is(err, fs.ErrExist) {
+		err = os.Chmod(path, 0o600)
+	}
+	if err != nil {
+		return nil, err
+	}
+	pool, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path}).String())
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxIdleConns(0)
+	writer, err := connect(pool, writerPragmas)
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	db := &DB{
+		pool:    pool,
+		writer:  writer,
+		writes:  make(chan write, maxGroup),
+		stopped: make(chan struct{}),
+		readers: make(chan *Tx, maxReaders),
+	}
+	for range maxReaders {
+		db.readers <- nil
+	}
+	go db.writeGroups()
+	if err := db.migrate(migrations); err != nil {
+		db.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
+// createPrivate creates an empty file and returns its absolute path, which
+// SQLite cannot mistake for a URI or for ":memory:".
+func createPrivate(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return path, err
+	}
+	return path, f.Close()
+}
+
+func (db *DB) migrate(migrations []string) error {
+	for version := -1; version != len(migrations); {
+		err := db.Write(func(tx *Tx) error {
+			if err := tx.QueryRow(`PRAGMA user_version`).Scan(&version); err != nil || version == len(migrations) {
+				return err
+			}
+			if version < 0 || version > len(migrations) {
+				return fmt.Errorf("the file has format version %d and this irca reads up to %d: upgrade irca", version, len(migrations))
+			}
+			if _, err := tx.Exec(fmt.Sprintf("%s\n; PRAGMA user_version = %d", migrations[version], version+1)); err != nil {
+				return fmt.Errorf("migrate to format version %d: %w", version+1, err)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Read calls fn with a snapshot that holds every Write that has returned. It
+// neither waits for writes nor delays them. fn must not call methods of db.
+func (db *DB) Read(fn func(tx *Tx) error) error {
+	return db.whileOpen(func() (err error) {
+		tx := <-db.readers
+		defer func() { db.readers <- tx }()
+		if tx == nil {
+			if tx, err = connect(db.pool, readerPragmas); err != nil {
+				return err
+			}
+		}
+		defer tx.rollback()
+		if _, err := tx.Exec(`BEGIN`); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}
+
+// Backup writes a snapshot to a new file at path, while writes go on.
+func (db *DB) Backup(path string) error {
+	return db.whileOpen(func() error {
+		tx, err := connect(db.pool, "")
+		if err != nil {
+			return fmt.Errorf("back up: %w", err)
+		}
+		defer tx.close()
+		if path, err = createPrivate(path); err != nil {
+			return fmt.Errorf("back up to a new file: %w", err)
+		}
+		if _, err := tx.Exec(`VACUUM INTO ?`, path); err != nil {
+			os.Remove(path)
+			return fmt.Errorf("back up to %s: %w", path, err)
+		}
+		return nil
+	})
+}
+
+// Close waits for the calls in progress and makes later ones fail.
+func (db *DB) Close() error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.closed {
+		return nil
+	}
+	db.closed = true
+	close(db.writes)
+	<-db.stopped
+	var err error
+	for range maxReaders {
+		if tx := <-db.readers; tx != nil {
+			err = errors.Join(err, tx.close())
+		}
+	}
+	return errors.Join(err, db.writer.close(), db.pool.Close())
+}
+
+func (db *DB) whileOpen(fn func() error) error {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	if db.closed {
+		return errClosed
+	}
+	return fn()
+}
