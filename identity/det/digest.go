@@ -1,0 +1,130 @@
+package det
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+
+	"irca/internal/strictjson"
+)
+
+// A Salt keeps those who see a digest from guessing the parameters behind it.
+type Salt [16]byte
+
+// NewSalt returns a random salt.
+func NewSalt() Salt {
+	var salt Salt
+	rand.Read(salt[:])
+	return salt
+}
+
+// ParseSalt parses the result of Salt.String.
+func ParseSalt(s string) (Salt, error) {
+	var salt Salt
+	if len(s) == base64url.EncodedLen(len(salt)) {
+		if n, err := base64url.Decode(salt[:], []byte(s)); err == nil && n == len(salt) {
+			return salt, nil
+		}
+	}
+	return Salt{}, errors.New("det: a salt must be 16 bytes in base64url without padding")
+}
+
+// String returns the salt in base64url without padding.
+func (s Salt) String() string { return base64url.EncodeToString(s[:]) }
+
+// Digest returns the params_digest of a request, given its Canonical form.
+func Digest(salt Salt, canonical []byte) string { return digest(salt[:], canonical) }
+
+// DefinitionDigest returns the schema_digest of a tool's whole definition.
+func DefinitionDigest(definition strictjson.Value) string {
+	return digest(nil, definition.AppendCanonical(make([]byte, 0, len(definition.Raw()))))
+}
+
+func digest(salt, canonical []byte) string {
+	hash := sha256.New()
+	hash.Write(salt)
+	hash.Write(canonical)
+	text := append(make([]byte, 0, len("sha256:")+2*sha256.Size), "sha256:"...)
+	return string(hex.AppendEncode(text, hash.Sum(make([]byte, 0, sha256.Size))))
+}
+
+// Canonical returns the bytes that a digest covers: the canonical JSON of
+// everything in a request that selects behaviour.
+func Canonical(method string, params strictjson.Value) []byte {
+	const frame = len(`{"method":"","params":{"arguments":{},}}`)
+	dst := make([]byte, 0, frame+len(method)+len(params.Raw()))
+	dst = strictjson.AppendQuote(append(dst, `{"method":`...), method)
+	dst = append(dst, `,"params":`...)
+	if params.Exists() && params.Kind() != strictjson.Object {
+		return append(params.AppendCanonical(dst), '}')
+	}
+	return append(appendObject(dst, boundParams(method, params)), '}')
+}
+
+// A member is part of the canonical form. If it has no value, it is the object
+// made of its own members.
+type member struct {
+	name    string
+	value   strictjson.Value
+	members []member
+}
+
+func boundParams(method string, params strictjson.Value) []member {
+	bound := make([]member, 0, 4)
+	takesArguments := method == "tools/call" || method == "prompts/get"
+	if takesArguments && !params.Get("arguments").Exists() {
+		bound = append(bound, member{name: "arguments"})
+	}
+	for name, value := range params.Members() {
+		switch kind := value.Kind(); {
+		case name == "arguments" && takesArguments && kind == strictjson.Null:
+			bound = append(bound, member{name: name})
+		case name == "_meta" && (kind == strictjson.Object || kind == strictjson.Null):
+			if meta := boundMeta(value); len(meta) > 0 {
+				bound = append(bound, member{name: name, members: meta})
+			}
+		default:
+			bound = append(bound, member{name: name, value: value})
+		}
+	}
+	return bound
+}
+
+func boundMeta(meta strictjson.Value) (bound []member) {
+	for name, value := range meta.Members() {
+		if !isTransportKey(name) {
+			bound = append(bound, member{name: name, value: value})
+		}
+	}
+	return bound
+}
+
+// isTransportKey reports whether a key of _meta may change between the retries
+// of one call.
+func isTransportKey(name string) bool {
+	switch name {
+	case "progressToken", "traceparent", "tracestate", "baggage":
+		return true
+	}
+	return strings.HasPrefix(name, "io.modelcontextprotocol/")
+}
+
+func appendObject(dst []byte, members []member) []byte {
+	slices.SortFunc(members, func(a, b member) int { return strictjson.CompareNames(a.name, b.name) })
+	dst = append(dst, '{')
+	for i, m := range members {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(strictjson.AppendQuote(dst, m.name), ':')
+		if m.value.Exists() {
+			dst = m.value.AppendCanonical(dst)
+		} else {
+			dst = appendObject(dst, m.members)
+		}
+	}
+	return append(dst, '}')
+}
