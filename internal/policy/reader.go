@@ -1,0 +1,180 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits on what aliases and merge keys can make of a small file.
+const (
+	maxExpandedSize = 4 * maxFileSize
+	valueOverhead   = 8 // bytes that each value counts for, beyond its text
+	maxMergeDepth   = 16
+)
+
+// maxAdvisedLine keeps a policy that is all on one line from being searched for
+// a comment once for each empty value.
+const maxAdvisedLine = 1024
+
+// A reader takes mappings, lists and text out of a YAML tree. Where the tree has
+// another shape it notes a problem and returns nothing, so reading goes on.
+type reader struct {
+	problems
+	lines    []string
+	expanded int
+}
+
+// A field is a key and its value.
+type field struct {
+	key   string
+	line  int
+	value *yaml.Node
+}
+
+// line returns the text of a line, counted from 1.
+func (r *reader) line(n int) string {
+	if n < 1 || n > len(r.lines) {
+		return ""
+	}
+	return r.lines[n-1]
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+// resolve follows an alias. Every value passes through here, which bounds the work.
+func (r *reader) resolve(n *yaml.Node) (*yaml.Node, bool) {
+	if r.expanded > maxExpandedSize {
+		return nil, false
+	}
+	line := n.Line
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if r.expanded += valueOverhead + len(n.Value); r.expanded > maxExpandedSize {
+		r.addf(line, "aliases expand the policy past %d MiB; use a glob for what many nodes share", maxExpandedSize>>20)
+		return nil, false
+	}
+	if n.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!seq", "!!map", "!!merge"}, n.Tag) {
+		r.addf(n.Line, "the YAML tag %.80q is not supported; write the value itself", n.Tag)
+		return nil, false
+	}
+	return n, true
+}
+
+// mapping returns the fields of f's value. Null is a mapping with none.
+func (r *reader) mapping(f field) []field { return r.merged(f, 0) }
+
+func (r *reader) merged(f field, depth int) []field {
+	n, ok := r.resolve(f.value)
+	switch {
+	case !ok || isNull(n):
+		return nil
+	case n.Kind != yaml.MappingNode:
+		r.addf(n.Line, `%.80s: expected "key: value" pairs, found %s`, f.key, describe(n))
+		return nil
+	case depth > maxMergeDepth:
+		r.addf(f.line, "merge keys form a cycle or nest more than %d deep", maxMergeDepth)
+		return nil
+	}
+	var fields []field
+	var bases []*yaml.Node
+	seen := make(map[string]int)
+	for pair := range slices.Chunk(n.Content, 2) {
+		line, value := pair[0].Line, pair[1]
+		key, ok := r.resolve(pair[0])
+		if !ok {
+			continue
+		}
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			r.addf(line, "a key must be text, found %s", describe(key))
+		case seen[key.Value] != 0:
+			r.addf(line, "duplicate key %.80q; join it with the one on line %d", key.Value, seen[key.Value])
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			bases = append(bases, value.Content...)
+		case key.Tag == "!!merge":
+			bases = append(bases, value)
+		default:
+			fields = append(fields, field{key.Value, line, value})
+		}
+		seen[key.Value] = line
+	}
+	// A mapping's own keys override merged ones, and an earlier base a later one.
+	for _, base := range bases {
+		for _, inherited := range r.merged(field{"<<", base.Line, base}, depth+1) {
+			if seen[inherited.key] == 0 {
+				seen[inherited.key] = inherited.line
+				fields = append(fields, inherited)
+			}
+		}
+	}
+	return fields
+}
+
+// text returns f's value as written, so 007 and no stay what they look like.
+func (r *reader) text(f field, spell spelling) string {
+	n, ok := r.resolve(f.value)
+	switch {
+	case !ok:
+	case n.Kind != yaml.ScalarNode:
+		r.addf(n.Line, "%s: expected text, found %s", f.key, describe(n))
+	case isNull(n):
+		if !r.commentedOut(f) {
+			r.addf(f.line, "%s: a value is missing", f.key)
+		}
+	default:
+		s, err := spell(strings.TrimSpace(n.Value))
+		if err != nil {
+			r.addf(n.Line, "%s: %v", f.key, err)
+		}
+		return s
+	}
+	return ""
+}
+
+// set returns f's list, sorted and without repeats. A single value is a list of
+// one. If the list is empty, and ifEmpty is not, that is the problem to report.
+func (r *reader) set(f field, spell spelling, limit int, ifEmpty string) []string {
+	n, ok := r.resolve(f.value)
+	if !ok {
+		return nil
+	}
+	items := n.Content
+	if n.Kind != yaml.SequenceNode && !isNull(n) {
+		items = []*yaml.Node{n}
+	}
+	if len(items) > limit {
+		r.addf(f.line, "%s: the list has %d entries, and the limit is %d", f.key, len(items), limit)
+		return nil
+	}
+	if len(items) == 0 && !r.commentedOut(f) && ifEmpty != "" {
+		r.addf(f.line, "%s: %s", f.key, ifEmpty)
+	}
+	var set []string
+	for _, item := range items {
+		set = append(set, r.text(field{f.key, item.Line, item}, spell))
+	}
+	return toSet(set)
+}
+
+// commentedOut reports, as a problem too, whether a # is why f is empty.
+func (r *reader) commentedOut(f field) bool {
+	text := r.line(f.line)
+	found := len(text) <= maxAdvisedLine && hashedName.MatchString(text)
+	if found {
+		r.addf(f.line, "%s: the value is empty: %s", f.key, hashAdvice)
+	}
+	return found
+}
+
+func describe(n *yaml.Node) string {
+	switch n.Kind {
+	case yaml.SequenceNode:
+		return "a list"
+	case yaml.MappingNode:
+		return `"key: value" pairs`
+	}
+	return "text"
+}

@@ -1,0 +1,66 @@
+package policy
+
+import (
+	"errors"
+	"io"
+	"regexp"
+	"sort"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const hashAdvice = `an unquoted # begins a YAML comment, so drop the # or quote the name, as in "#finance"`
+
+var (
+	errorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+	// hashedName finds a #name where a value should begin.
+	hashedName = regexp.MustCompile(`([\[,]\s*|[:-]\s+)#[^\s#]`)
+	// commentInFlow finds a #name that hides the end of a list or mapping.
+	commentInFlow = regexp.MustCompile(`(^|[\s\[,])#[^\s#].*[\]}]`)
+	// bareStar finds a glob that YAML takes for an alias.
+	bareStar = regexp.MustCompile(`(^|[\s\[{,])\*`)
+)
+
+// documents parses text and returns the root of each document that has content.
+func documents(text string) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if root := doc.Content[0]; !isNull(root) {
+			roots = append(roots, root)
+		}
+	}
+}
+
+// syntaxError reports failure, the error from documents, at the line that causes it.
+func (r *reader) syntaxError(failure error) {
+	// The library names no line, or the one before the enclosing block, which
+	// can be thousands away. The shortest start of the file that fails in the
+	// same way ends at the mistake.
+	line := 1 + sort.Search(len(r.lines)-1, func(i int) bool {
+		_, err := documents(strings.Join(r.lines[:i+1], ""))
+		return err != nil && err.Error() == failure.Error()
+	})
+	cause, text := errorPrefix.ReplaceAllString(failure.Error(), ""), r.line(line)
+	switch {
+	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
+		cause += "; save the file as UTF-8 text"
+	case commentInFlow.MatchString(text):
+		cause = "the closing bracket is lost: " + hashAdvice
+	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
+		cause = "YAML cannot be indented with tabs; use spaces"
+	case bareStar.MatchString(text):
+		cause += `; an unquoted * begins a YAML alias, so quote a glob, as in "*-agent"`
+	default:
+		cause += "; check the indentation, brackets and quotes here"
+	}
+	r.addf(line, "invalid YAML: %.300s", cause)
+}
