@@ -1,0 +1,54 @@
+package upstream
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+
+	"irca/internal/hop"
+)
+
+// whole is the answer to a call whose first message is its response.
+func whole(k *call, m message) *hop.Response {
+	status := http.StatusOK
+	if m.isError && k.child.isModern() { // which gives some errors a status
+		switch code, _ := strconv.Atoi(string(m.at(m.code))); code {
+		case codeNoMethod:
+			status = http.StatusNotFound
+		case codeHeaderMismatch, codeMissingCapability, codeUnsupportedVersion:
+			status = http.StatusBadRequest
+		}
+	}
+	return hop.Reply(status, "application/json", k.render(make([]byte, 0, len(m.line)+len(k.id)), m))
+}
+
+func streamed(events *eventStream) *hop.Response {
+	return &hop.Response{Status: http.StatusOK, Length: -1, Body: events, Header: hop.Header{
+		{Name: "Content-Type", Value: "text/event-stream"},
+		{Name: "Cache-Control", Value: "no-cache"},
+		{Name: "X-Accel-Buffering", Value: "no"},
+	}}
+}
+
+func accepted() *hop.Response { return hop.Reply(http.StatusAccepted, "", nil) }
+
+func refusal(status int, id []byte, code int, text string) *hop.Response {
+	return hop.Reply(status, "application/json", errorMessage(id, code, text))
+}
+
+func needSession(id []byte) *hop.Response {
+	return refusal(http.StatusBadRequest, id, codeInvalidRequest, "the request has no "+sessionHeader+" header: send initialize first")
+}
+
+// outcome returns resp unless there is an error, and answers those that are the client's.
+func outcome(resp *hop.Response, id []byte, err error) (*hop.Response, error) {
+	switch {
+	case errors.Is(err, errNoSession):
+		return refusal(http.StatusNotFound, id, codeInvalidRequest, err.Error()), nil
+	case errors.Is(err, errDuplicateID):
+		return refusal(http.StatusBadRequest, id, codeInvalidRequest, err.Error()), nil
+	case err != nil:
+		return nil, err
+	}
+	return resp, nil
+}

@@ -1,0 +1,156 @@
+package upstream
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+)
+
+var (
+	errDuplicateID = errors.New("a request with this id is still open in the session")
+	errSlowReader  = fmt.Errorf("the client fell %d MiB behind the server", maxBacklog>>20)
+)
+
+// A call is a request that a child has yet to answer.
+type call struct {
+	child     *child
+	method    string
+	id, token []byte // as the client wrote them
+	key       string // of the id that the child knows
+	tokenKey  string
+	position  int // of its line in the child's input, from 1
+	out       *queue
+}
+
+// render appends a message of this call as its client must see it.
+func (k *call) render(dst []byte, m message) []byte {
+	if !k.child.isModern() {
+		return appendLine(dst, m.line)
+	}
+	if !m.isResponse {
+		m.id = span{} // the server's own
+	}
+	return appendLine(dst, m.line, edit{m.id, k.id}, edit{m.subscription, k.id}, edit{m.cancelled, k.id}, edit{m.token, k.token})
+}
+
+// isHandshake reports whether the answer's status and header depend on the
+// response, so that nothing may be streamed ahead of it.
+func (k *call) isHandshake() bool { return k.method == "initialize" || k.method == "server/discover" }
+
+// abandon ends a call that has no answer yet. In the modern era that cancels
+// it; a legacy client sends its own cancellation.
+func (k *call) abandon(cause error) {
+	k.child.pool.mu.Lock()
+	defer k.child.pool.mu.Unlock()
+	k.child.cancel(k, cause)
+}
+
+// The methods below need pool.mu.
+
+// send queues a line for the child.
+func (c *child) send(line []byte, limit int) error {
+	if !c.input.put(message{line: append(line, '\n')}, limit) {
+		return notSent(errors.New("the server has stopped reading its input"))
+	}
+	c.queued++
+	c.lastUsed = c.pool.config.Now()
+	return nil
+}
+
+func (c *child) begin(k *call, line []byte) error {
+	if c.calls[k.key] != nil {
+		return errDuplicateID
+	}
+	if err := c.send(line, maxBacklog); err != nil {
+		return err
+	}
+	k.child, k.position, c.calls[k.key] = c, c.queued, k
+	if k.tokenKey != "" && !k.isHandshake() {
+		c.tokens[k.tokenKey] = k
+	}
+	c.probed = c.probed || k.method == "server/discover"
+	return nil
+}
+
+func (c *child) end(k *call, cause error) {
+	delete(c.calls, k.key)
+	if c.tokens[k.tokenKey] == k {
+		delete(c.tokens, k.tokenKey)
+	}
+	c.lastUsed = c.pool.config.Now()
+	k.out.end(cause)
+}
+
+func (c *child) cancel(k *call, cause error) {
+	if c.calls[k.key] != k {
+		return
+	}
+	c.end(k, cause)
+	if c.isModern() {
+		// If this is not sent, the child is ending anyway.
+		_ = c.send([]byte(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":`+k.key+`}}`), math.MaxInt)
+	}
+}
+
+// route takes pool.mu, and hands a message from the child to the stream it belongs on.
+func (c *child) route(m message) {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	if m.isResponse && !c.answered {
+		c.answered = true
+		delete(c.pool.crashes, c.caller)
+	}
+	switch k := c.callFor(m); {
+	case k == nil && (m.isResponse || c.isModern()):
+		c.log.Debug("dropped a message that no client waits for", "method", m.method)
+	case k == nil:
+		c.announce(m)
+	case m.isResponse, c.isModern() && m.cancelled.exists():
+		c.useful = c.useful || !m.isError && !k.isHandshake()
+		k.out.put(m, math.MaxInt)
+		c.end(k, io.EOF)
+	case !k.out.put(m, maxBacklog):
+		c.cancel(k, errSlowReader)
+	}
+}
+
+func (c *child) callFor(m message) *call {
+	switch {
+	case m.isResponse:
+		return c.calls[keyOf(m.at(m.id))]
+	case m.token.exists():
+		return c.tokens[keyOf(m.at(m.token))]
+	case c.isModern() && m.subscription.exists():
+		return c.calls[keyOf(m.at(m.subscription))]
+	case c.isModern() && m.cancelled.exists(): // how a server ends a subscription
+		return c.calls[keyOf(m.at(m.cancelled))]
+	case strings.HasSuffix(m.method, "/list_changed"), m.method == "notifications/resources/updated":
+		return nil
+	}
+	// Nothing on stdio says which call a log message or a server's request is
+	// about. They all have one caller, so the newest will do.
+	var newest *call
+	for _, k := range c.calls {
+		if !k.isHandshake() && k.method != "subscriptions/listen" && (newest == nil || k.position > newest.position) {
+			newest = k
+		}
+	}
+	return newest
+}
+
+// announce puts a message on the session's GET stream, or keeps it for one.
+func (c *child) announce(m message) {
+	if !c.listening {
+		c.events.put(m, maxUnattended)
+	} else if !c.events.put(m, maxBacklog) {
+		c.detach(errSlowReader)
+	}
+}
+
+// detach ends the session's GET stream.
+func (c *child) detach(cause error) {
+	c.events.end(cause)
+	c.events, c.listening, c.lastUsed = newQueue(), false, c.pool.config.Now()
+}

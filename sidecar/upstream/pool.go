@@ -1,0 +1,178 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	firstBackoff = 250 * time.Millisecond
+	maxBackoff   = 30 * time.Second
+)
+
+var (
+	errClosed    = errors.New("the upstream is closed")
+	errNoSession = errors.New("no such session: send initialize to start one")
+)
+
+// A pool starts, finds and stops the children of one command.
+type pool struct {
+	config StdioConfig
+	grace  time.Duration // for a child to obey each request to stop
+	life   context.Context
+	end    context.CancelFunc
+	tasks  sync.WaitGroup
+
+	// mu guards the fields below and the routing state of every child. It is
+	// never held over I/O with a child or a client.
+	mu        sync.Mutex
+	children  map[owner]*child // those that take requests
+	processes int              // those, and the ones still stopping
+	crashes   map[string]crash // by caller, so that one cannot lock the others out
+}
+
+// A crash is the latest of a run of children that died before their first answer.
+type crash struct {
+	cause   error
+	retryAt time.Time
+	next    time.Duration // the wait after one more
+}
+
+func newPool(config StdioConfig) *pool {
+	p := &pool{config: config, grace: 2 * time.Second, children: map[owner]*child{}, crashes: map[string]crash{}}
+	p.life, p.end = context.WithCancel(context.Background())
+	p.tasks.Go(func() {
+		for ticks := time.Tick(max(config.IdleTimeout/10, time.Millisecond)); ; {
+			select {
+			case <-ticks:
+				p.retireIf(func(c *child) bool { return c.isIdle() && config.Now().Sub(c.lastUsed) >= config.IdleTimeout })
+			case <-p.life.Done():
+				return
+			}
+		}
+	})
+	return p
+}
+
+// Close returns when every child has ended.
+func (p *pool) Close() error {
+	p.end()
+	p.retireIf(func(*child) bool { return true })
+	p.tasks.Wait()
+	return nil
+}
+
+func (p *pool) retireIf(match func(*child) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.children {
+		if match(c) {
+			p.retire(c)
+		}
+	}
+}
+
+// with runs f, holding mu, on the owner's child. If there is none, it starts
+// one or returns errNoSession.
+func (p *pool) with(o owner, start bool, f func(*child) error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch c := p.children[o]; {
+	case p.life.Err() != nil:
+		return notSent(errClosed)
+	case c != nil:
+		return f(c)
+	case !start:
+		return errNoSession
+	}
+	if last, ok := p.crashes[o.caller]; ok && p.config.Now().Before(last.retryAt) {
+		return notSent(fmt.Errorf("waiting to restart a server that keeps failing: %w", last.cause))
+	}
+	if err := p.makeRoom(o.caller); err != nil {
+		return notSent(err)
+	}
+	return f(p.start(o))
+}
+
+// bury takes mu, and fails the calls that a child left unanswered.
+func (p *pool) bury(c *child, written int, cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.processes--
+	if p.children[c.owner] == c {
+		p.retire(c)
+		c.log.Warn("server stopped by itself", "error", cause)
+		// Some legacy servers exit on a probe, which must not delay initialize.
+		if !c.answered && !c.probed {
+			wait := p.crashes[c.caller].next
+			p.crashes[c.caller] = crash{cause, p.config.Now().Add(wait), min(max(2*wait, firstBackoff), maxBackoff)}
+		}
+	}
+	for _, k := range c.calls {
+		if k.position > written {
+			c.end(k, notSent(cause))
+		} else {
+			c.end(k, cause)
+		}
+	}
+}
+
+// The methods below need mu.
+
+// start returns at once: requests queue while the process starts.
+func (p *pool) start(o owner) *child {
+	c := &child{
+		owner: o, pool: p, log: p.config.Logger.With("caller", o.caller),
+		input: newQueue(), events: newQueue(), calls: map[string]*call{}, tokens: map[string]*call{},
+	}
+	c.stopping, c.signal = context.WithCancel(context.Background())
+	p.children[o] = c
+	p.processes++
+	p.tasks.Go(func() {
+		written, cause := c.run()
+		p.bury(c, written, cause)
+	})
+	return c
+}
+
+// makeRoom retires the least recently used idle child if the pool is full. A
+// caller that already has half of the pool can only displace its own.
+func (p *pool) makeRoom(caller string) error {
+	limit, own := p.config.MaxChildren, 0
+	if p.processes >= 2*limit+2 {
+		return errors.New("too many server processes are still stopping: retry shortly")
+	}
+	for o := range p.children {
+		if o.caller == caller {
+			own++
+		}
+	}
+	hasShare := own >= max(limit/2, 1)
+	if !hasShare && len(p.children) < limit {
+		return nil
+	}
+	var oldest *child
+	for _, c := range p.children {
+		if c.isIdle() && (!hasShare || c.caller == caller) && (oldest == nil || c.lastUsed.Before(oldest.lastUsed)) {
+			oldest = c
+		}
+	}
+	if oldest == nil {
+		return fmt.Errorf("%d server processes are in use, %d by this caller, and none can make room: end a session or retry", len(p.children), own)
+	}
+	p.retire(oldest)
+	return nil
+}
+
+// retire stops a child. Its open calls get any answers it sends while it stops.
+func (p *pool) retire(c *child) {
+	if p.children[c.owner] == c {
+		delete(p.children, c.owner)
+	}
+	c.detach(io.EOF)
+	c.stop()
+}

@@ -1,0 +1,93 @@
+package upstream
+
+import (
+	"sync"
+	"unsafe"
+)
+
+// A queue passes messages to one reader, and refuses rather than block the writer.
+type queue struct {
+	mu       sync.Mutex // guards the rest
+	changed  sync.Cond
+	messages []message
+	bytes    int
+	err      error // what take returns once messages is empty
+}
+
+func newQueue() *queue {
+	q := &queue{}
+	q.changed.L = &q.mu
+	return q
+}
+
+func footprint(m message) int { return cap(m.line) + int(unsafe.Sizeof(m)) }
+
+// put adds m unless the queue has ended or already holds limit bytes.
+func (q *queue) put(m message, limit int) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.err != nil || q.bytes >= limit {
+		return false
+	}
+	q.messages, q.bytes = append(q.messages, m), q.bytes+footprint(m)
+	q.changed.Signal()
+	return true
+}
+
+// end has take return err after the messages so far. Only the first end counts.
+func (q *queue) end(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.err == nil {
+		q.err = err
+	}
+	q.changed.Signal()
+}
+
+// take waits for the next message, or for the end.
+func (q *queue) take() (message, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.messages) == 0 {
+		if q.err != nil {
+			return message{}, q.err
+		}
+		q.changed.Wait()
+	}
+	m := q.messages[0]
+	q.messages[0] = message{}
+	q.messages, q.bytes = q.messages[1:], q.bytes-footprint(m)
+	return m, nil
+}
+
+// An eventStream is a queue as a body of server-sent events.
+type eventStream struct {
+	from    *queue
+	render  func(dst []byte, m message) []byte
+	onClose func()
+	unread  []byte
+}
+
+func (s *eventStream) add(m message) {
+	s.unread = append(s.render([]byte("event: message\ndata: "), m), "\n\n"...)
+}
+
+func (s *eventStream) Read(p []byte) (int, error) {
+	if len(s.unread) == 0 {
+		m, err := s.from.take()
+		if err != nil {
+			return 0, err
+		}
+		s.add(m)
+	}
+	n := copy(p, s.unread)
+	if s.unread = s.unread[n:]; len(s.unread) == 0 {
+		s.unread = nil // an idle stream must not keep a large event alive
+	}
+	return n, nil
+}
+
+func (s *eventStream) Close() error {
+	s.onClose()
+	return nil
+}

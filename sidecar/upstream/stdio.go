@@ -1,0 +1,271 @@
+package upstream
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"irca/internal/hop"
+	"irca/internal/strictjson"
+)
+
+const (
+	defaultMaxChildren = 64
+	defaultIdleTimeout = 10 * time.Minute
+
+	sessionHeader = "Mcp-Session-Id"
+	versionHeader = "Mcp-Protocol-Version"
+	firstModern   = "2026-07-28"
+)
+
+var errBodyClosed = errors.New("the response was closed")
+
+// StdioConfig configures a server that speaks MCP on its standard input and output.
+type StdioConfig struct {
+	Command []string
+	Env     []string // the complete environment
+	Dir     string
+	// MaxChildren bounds the processes, of which one caller gets at most half. The default is 64.
+	MaxChildren int
+	// IdleTimeout stops a process that has had no open request or stream. The default is 10 minutes.
+	IdleTimeout time.Duration
+	Now         func() time.Time
+	Logger      *slog.Logger
+}
+
+type stdio struct {
+	*pool
+	probeTimeout time.Duration // includes the server's start
+	lastID       atomic.Int64
+}
+
+// NewStdio returns a server that runs as child processes, started on demand:
+// one for each legacy session, and one for each caller's modern requests.
+func NewStdio(config StdioConfig) (Upstream, error) {
+	if len(config.Command) == 0 {
+		return nil, errors.New("no command to run")
+	}
+	if info, err := os.Stat(cmp.Or(config.Dir, ".")); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("working directory %q does not exist", config.Dir)
+	}
+	path, err := findCommand(config.Command[0], config.Dir)
+	if err != nil {
+		return nil, fmt.Errorf("%w: install it, or give its full path", err)
+	}
+	config.Command = slices.Concat([]string{path}, config.Command[1:])
+	config.MaxChildren = cmp.Or(config.MaxChildren, defaultMaxChildren)
+	config.IdleTimeout = cmp.Or(config.IdleTimeout, defaultIdleTimeout)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	return &stdio{pool: newPool(config), probeTimeout: 8 * time.Second}, nil
+}
+
+// findCommand resolves name as a shell in dir would.
+func findCommand(name, dir string) (path string, err error) {
+	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
+		if name, err = filepath.Abs(filepath.Join(dir, name)); err != nil {
+			return "", err
+		}
+	}
+	return exec.LookPath(name)
+}
+
+func (s *stdio) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+	o := owner{req.Header.Get(CallerHeader), req.Header.Get(sessionHeader)}
+	switch {
+	case o.caller == "":
+		return nil, notSent(errors.New("the request has no " + CallerHeader + " header"))
+	case ctx.Err() != nil:
+		return nil, notSent(ctx.Err())
+	case req.Method == http.MethodPost:
+		return s.post(ctx, o, req)
+	case req.Method == http.MethodGet && o.session != "":
+		return s.listen(ctx, o)
+	case req.Method == http.MethodDelete && o.session != "":
+		err := s.with(o, false, func(c *child) error {
+			s.retire(c)
+			return nil
+		})
+		return outcome(hop.Reply(http.StatusNoContent, "", nil), nil, err)
+	case (req.Method == http.MethodGet || req.Method == http.MethodDelete) && !hasModernHeader(req):
+		return needSession(nil), nil
+	}
+	resp := hop.Reply(http.StatusMethodNotAllowed, "", nil)
+	resp.Header.Set("Allow", http.MethodPost)
+	return resp, nil
+}
+
+func hasModernHeader(req *hop.Request) bool { return req.Header.Get(versionHeader) >= firstModern }
+
+// A request is a client's message, parsed.
+type request struct {
+	body               []byte
+	method             string
+	id, token, version strictjson.Value
+}
+
+func (s *stdio) post(ctx context.Context, o owner, req *hop.Request) (*hop.Response, error) {
+	root, err := strictjson.Parse(req.Body)
+	if err != nil {
+		return refusal(http.StatusBadRequest, nil, codeParse, err.Error()), nil
+	}
+	meta := root.Get("params").Get("_meta")
+	r := request{req.Body, root.Get("method").Text(), root.Get("id"), meta.Get("progressToken"), meta.Get(versionKey)}
+	hasID := r.id.Kind() == strictjson.String || r.id.Kind() == strictjson.Number
+	isCall := r.method != "" && hasID
+	isNotification := r.method != "" && !r.id.Exists()
+	isResponse := !root.Get("method").Exists() && (root.Get("result").Exists() || root.Get("error").Exists())
+
+	switch {
+	case !isCall && !isNotification && !isResponse:
+		return refusal(http.StatusBadRequest, nil, codeInvalidRequest, "the body must be one JSON-RPC message, not a batch, and an id must be a string or a number"), nil
+	case isCall && r.method == "initialize":
+		return s.initialize(ctx, owner{o.caller, rand.Text()}, r)
+	case isCall && r.version.Exists() && r.method == "server/discover":
+		return s.discover(ctx, owner{caller: o.caller}, r)
+	case isCall && r.version.Exists():
+		return s.call(ctx, owner{caller: o.caller}, r)
+	case !isCall && (r.version.Exists() || o.session == "" && hasModernHeader(req)):
+		// The one such message is a cancellation, whose id may be that of several
+		// requests on the shared child. Closing the response is what cancels.
+		return accepted(), nil
+	case o.session == "":
+		return needSession(r.id.Raw()), nil
+	case isCall:
+		return s.call(ctx, o, r)
+	}
+	line := appendLine(nil, r.body)
+	return outcome(accepted(), nil, s.with(o, false, func(c *child) error { return c.send(line, maxBacklog) }))
+}
+
+// open sends a request, and abandons it when ctx ends or release is called.
+func (s *stdio) open(ctx context.Context, o owner, r request) (k *call, release func(), err error) {
+	k = &call{method: r.method, id: r.id.Raw(), token: r.token.Raw(), out: newQueue()}
+	id, token := k.id, k.token
+	if o.session == "" { // the child is shared by clients that choose their ids apart
+		if id = strconv.AppendInt(nil, s.lastID.Add(1), 10); token != nil {
+			token = id
+		}
+	}
+	k.key, k.tokenKey = keyOf(id), keyOf(token)
+	line := appendLine(nil, r.body, edit{spanOf(r.id), id}, edit{spanOf(r.token), token})
+	start := o.session == "" || r.method == "initialize"
+	if err := s.with(o, start, func(c *child) error { return c.begin(k, line) }); err != nil {
+		return nil, nil, err
+	}
+	return k, untilDone(ctx, k.abandon), nil
+}
+
+// untilDone calls end when ctx ends or release is called, whichever is first.
+func untilDone(ctx context.Context, end func(cause error)) (release func()) {
+	stop := context.AfterFunc(ctx, func() { end(ctx.Err()) })
+	return func() {
+		if stop() {
+			end(errBodyClosed)
+		}
+	}
+}
+
+func (s *stdio) call(ctx context.Context, o owner, r request) (*hop.Response, error) {
+	k, release, err := s.open(ctx, o, r)
+	if err != nil {
+		return outcome(nil, r.id.Raw(), err)
+	}
+	first, err := k.out.take()
+	if err == nil && !first.isResponse {
+		events := &eventStream{from: k.out, render: k.render, onClose: release}
+		events.add(first)
+		return streamed(events), nil
+	}
+	release()
+	if err != nil {
+		return nil, err
+	}
+	return whole(k, first), nil
+}
+
+// initialize starts a session, and keeps its child only if that succeeds.
+func (s *stdio) initialize(ctx context.Context, o owner, r request) (*hop.Response, error) {
+	k, release, err := s.open(ctx, o, r)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	m, err := k.out.take()
+	if err != nil || m.isError {
+		s.retireIf(func(c *child) bool { return c == k.child })
+	}
+	if err != nil {
+		return nil, err
+	}
+	resp := whole(k, m)
+	if !m.isError {
+		resp.Header.Set(sessionHeader, o.session)
+	}
+	return resp, nil
+}
+
+// discover probes for the modern era. A legacy server refuses, says nothing or
+// exits. Each becomes a 400, on which a client falls back to initialize.
+func (s *stdio) discover(ctx context.Context, o owner, r request) (*hop.Response, error) {
+	probing, cancel := context.WithTimeout(ctx, s.probeTimeout)
+	defer cancel()
+	k, release, err := s.open(probing, o, r)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	m, err := k.out.take()
+	offered := err == nil && !m.isError && bytes.Contains(m.line, r.version.Raw())
+	s.mu.Lock()
+	if k.child.useful = k.child.useful || offered; !k.child.useful && k.child.isIdle() {
+		s.retire(k.child)
+	}
+	s.mu.Unlock()
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
+		return refusal(http.StatusBadRequest, k.id, codeNoMethod, "the server did not answer server/discover: use initialize"), nil
+	}
+	resp := whole(k, m)
+	if m.isError {
+		resp.Status = http.StatusBadRequest
+	}
+	return resp, nil
+}
+
+// listen opens a session's GET stream, in place of any earlier one.
+func (s *stdio) listen(ctx context.Context, o owner) (*hop.Response, error) {
+	events := &eventStream{render: func(dst []byte, m message) []byte { return appendLine(dst, m.line) }}
+	err := s.with(o, false, func(c *child) error {
+		if c.listening {
+			c.detach(io.EOF)
+		}
+		events.from, c.listening = c.events, true
+		events.onClose = untilDone(ctx, func(cause error) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if c.events == events.from {
+				c.detach(cause)
+			}
+		})
+		return nil
+	})
+	return outcome(streamed(events), nil, err)
+}

@@ -1,0 +1,22 @@
+// Package upstream presents the MCP server behind a sidecar as a hop.Handler
+// that speaks Streamable HTTP, whether the server is reached over HTTP, a Unix
+// socket or its standard input and output.
+package upstream
+
+import (
+	"fmt"
+	"io"
+
+	"irca/internal/hop"
+)
+
+// CallerHeader names the verified caller. The ingress sets it on every request.
+const CallerHeader = "Irca-Caller"
+
+// An Upstream is a protected server. Close ends its connections and processes.
+type Upstream interface {
+	hop.Handler
+	io.Closer
+}
+
+func notSent(cause error) error { return fmt.Errorf("%w: %w", hop.ErrNotSent, cause) }
