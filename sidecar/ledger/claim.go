@@ -111,20 +111,23 @@ func (l *Ledger) claim(c Claim, h hashes) (ticket *Ticket, earlier *record, err 
 	}
 	if ticket != nil {
 		ticket.Release() // the claim may have landed
-	} else if earlier = l.peek(h); earlier != nil {
+	} else if earlier = l.peek(h, c.retention()); earlier != nil {
 		return nil, earlier, nil
 	}
 	return nil, nil, wire.Refuse(wire.UpstreamUnavailable, "the call could not be recorded, so this request ran nothing; retry shortly, with the same idempotency key if it has one").Because("ledger: " + err.Error())
 }
 
 // peek lets a file that cannot be written still answer repeats.
-func (l *Ledger) peek(h hashes) (r *record) {
+func (l *Ledger) peek(h hashes, retention time.Duration) (r *record) {
 	err := l.read(func(tx *sqlite.Tx) (err error) {
 		r, err = l.find(tx, h)
 		return err
 	})
 	if err != nil || r == nil || r.ticket.wasReleased() {
 		return nil
+	}
+	if r.ticket == nil {
+		l.noteRepeat(r.id, l.expiry(retention))
 	}
 	return r
 }

@@ -57,6 +57,7 @@ type Ledger struct {
 	tickets map[int64]*Ticket // by id: the claims of which memory knows more than the file
 	backlog []*Ticket         // those of them that have ended, oldest first
 	behind  bool              // the backlog holds a release, or could not be stored
+	repeats map[int64]int64   // by id: expiries earned by repeats while the file could not be written
 }
 
 // Open opens or creates the ledger, in a time that does not depend on its size.
@@ -82,6 +83,7 @@ func Open(cfg Config) (*Ledger, error) {
 		ended:   make(chan struct{}, 1),
 		closing: make(chan struct{}),
 		tickets: map[int64]*Ticket{},
+		repeats: map[int64]int64{},
 	}
 	err = db.Read(func(tx *sqlite.Tx) error {
 		return tx.QueryRow(`SELECT coalesce(max(id), 0) FROM claims`).Scan(&l.lastID)

@@ -44,6 +44,25 @@ func extend(tx *sqlite.Tx, id, expires int64) error {
 	return err
 }
 
+func (l *Ledger) noteRepeat(id, expires int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.repeats[id] = max(l.repeats[id], expires)
+}
+
+// reprieve returns the expiry that memory knows for a key which has expired in the file.
+func (l *Ledger) reprieve(id, now int64) (expires int64) {
+	if t := l.ticket(id); t != nil {
+		return l.expiry(t.retention)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if expires = l.repeats[id]; expires <= now {
+		delete(l.repeats, id)
+	}
+	return expires
+}
+
 func forget(tx *sqlite.Tx, id int64) error {
 	_, err := tx.Exec(`DELETE FROM claims WHERE id = ?`, id)
 	return err
@@ -69,8 +88,8 @@ func (l *Ledger) prune() (more bool, err error) {
 			return err
 		}
 		for _, id := range expired {
-			if t := l.ticket(id); t != nil {
-				err = extend(tx, id, l.expiry(t.retention))
+			if expires := l.reprieve(id, now); expires > now {
+				err = extend(tx, id, expires)
 			} else {
 				err = forget(tx, id)
 			}
