@@ -1,0 +1,2 @@
+// Package audit keeps hash-chained, signed logs of what the mesh decided and did.
+package audit

@@ -1,0 +1,97 @@
+package audit
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+// A Filter selects the records that match all of its fields that are set.
+type Filter struct {
+	Caller       string
+	ID           string // matches ID, DET or TraceID
+	Capability   string
+	SchemaDigest string
+	Since, Until time.Time // Since <= Time < Until
+	RefusalsOnly bool
+}
+
+// Records yields the records in dir that match f, in the order stored. It does
+// not verify them. A line that it cannot decode is yielded as a *Damage, and the
+// caller may go on past it.
+func Records(dir string, f Filter) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		s, err := openSnapshot(dir)
+		if err != nil {
+			yield(Record{}, err)
+			return
+		}
+		defer s.close()
+		terms := f.terms()
+		for _, segment := range s.segments {
+			n := 0
+			for raw, err := range readLines(segment) {
+				if err != nil {
+					yield(Record{}, err)
+					return
+				}
+				n++
+				if torn(raw) || slices.ContainsFunc(terms, func(t term) bool { return !t.in(raw) }) {
+					continue
+				}
+				l, ok := parseLine(raw)
+				if ok && (l.is(checkpointEvent) || !f.spans(l.time())) {
+					continue
+				}
+				var r Record
+				if !ok || json.Unmarshal(raw, &r) != nil {
+					r, err = Record{}, &Damage{segmentPath(dir, segment.number), n, l.seq, "the line is not a record"}
+				}
+				if !yield(r, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (f *Filter) spans(t time.Time) bool {
+	return !t.Before(f.Since) && (f.Until.IsZero() || t.Before(f.Until))
+}
+
+// A term is a value, as a log writes it, and the fields that it may be in. A
+// value has one encoding and quotes in strings are escaped, so a match in the
+// bytes of a line is a match in the record.
+type term struct {
+	text    []byte   // the value without its first quote, a byte too common to search by
+	members [][]byte // name and value
+}
+
+func (f *Filter) terms() []term {
+	var terms []term
+	add := func(value string, names ...string) {
+		if value == "" {
+			return
+		}
+		t := term{text: appendString(nil, value, maxField)[1:]}
+		for _, name := range names {
+			t.members = append(t.members, appendField(nil, `,"`+name+`":`, value))
+		}
+		terms = append(terms, t)
+	}
+	add(f.ID, "id", "det", "trace_id")
+	add(f.SchemaDigest, "schema_digest")
+	add(f.Capability, "capability")
+	add(f.Caller, "caller")
+	if f.RefusalsOnly {
+		add(string(Refused), "event")
+	}
+	return terms
+}
+
+func (t *term) in(raw []byte) bool {
+	return bytes.Contains(raw, t.text) && slices.ContainsFunc(t.members, func(m []byte) bool { return bytes.Contains(raw, m) })
+}
