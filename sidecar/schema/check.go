@@ -47,7 +47,7 @@ func (s *Schema) Check(arguments strictjson.Value) error {
 		value = map[string]any{}
 	}
 	if w.steps > maxDetailedSteps {
-		if s.negation.Validate(value) != nil {
+		if s.fits(value) {
 			return nil
 		}
 		return wire.Refuse(wire.InvalidArguments, "the arguments do not fit the tool's input schema; send a smaller part of them to learn why").
@@ -59,3 +59,6 @@ func (s *Schema) Check(arguments strictjson.Value) error {
 	}
 	return err
 }
+
+// fits validates a value without keeping the details of failures.
+func (s *Schema) fits(value any) bool { return s.negation.Validate(value) != nil }

@@ -100,10 +100,10 @@ func hasForeignPattern(s *jsonschema.Schema) bool {
 // would refuse valid arguments.
 func loosen(s *jsonschema.Schema) {
 	s.Not, s.If, s.MaxContains, s.UnevaluatedProperties, s.UnevaluatedItems = nil, nil, nil, nil, nil
-	if s.OneOf != nil {
-		s.AllOf = append(s.AllOf, &jsonschema.Schema{Location: s.Location, AnyOf: s.OneOf})
-		s.OneOf = nil
+	if s.AnyOf == nil {
+		s.AnyOf = s.OneOf
 	}
+	s.OneOf = nil
 	for re := range s.PatternProperties {
 		if isForeign(re) {
 			s.PatternProperties[re] = &jsonschema.Schema{Bool: new(true)}

@@ -51,14 +51,17 @@ func compile(t testing.TB, text string) *Schema {
 }
 
 // expect checks the outcome of a call, where the empty reason is acceptance.
-func expect(t *testing.T, s *Schema, arguments string, want wire.Reason) *wire.Refusal {
+func expect(t *testing.T, s *Schema, arguments string, want wire.Reason) wire.Refusal {
 	t.Helper()
 	err := s.Check(parse(t, arguments))
 	refusal, refused := errors.AsType[*wire.Refusal](err)
 	if want == "" && err != nil || want != "" && (!refused || refusal.Reason != want) {
 		t.Fatalf("%.200s: got %v, want %q", arguments, err, want)
 	}
-	return refusal
+	if !refused {
+		return wire.Refusal{}
+	}
+	return *refusal
 }
 
 func TestMessagesSayWhatToFix(t *testing.T) {
@@ -155,6 +158,7 @@ func TestWhatIsLeftToTheServer(t *testing.T) {
 		{``, ahead, `"x"`},
 		{``, `{"not":` + behind + `}`, `"x"`},
 		{``, `{"oneOf":[` + ahead + `,` + behind + `]}`, `"x"`},
+		{`"$dynamicAnchor":"n",`, `{"oneOf":[{"$dynamicRef":"#n"},` + ahead + `]}`, `"x"`},
 		{``, `{"if":` + behind + `,"then":false}`, `"x"`},
 		{``, `{"contains":` + ahead + `,"maxContains":1}`, `["x","y"]`},
 		{``, `{"patternProperties":{"^(?=x)":{"type":"string"},"^y":true},"additionalProperties":false}`, `{"x":"","y":1}`},
@@ -236,7 +240,7 @@ func FuzzCheck(f *testing.F) {
 		if refusal, ok := errors.AsType[*wire.Refusal](err); ok && refusal.Reason != wire.InvalidArguments {
 			return
 		}
-		if fits := s.negation.Validate(arguments.Any()) != nil; fits != (err == nil) {
+		if fits := s.fits(arguments.Any()); fits != (err == nil) {
 			t.Fatalf("Check returned %v, but the negation says that fitting is %t", err, fits)
 		}
 	})
