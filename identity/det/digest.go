@@ -23,11 +23,8 @@ func NewSalt() Salt {
 
 // ParseSalt parses the result of Salt.String.
 func ParseSalt(s string) (Salt, error) {
-	var salt Salt
-	if len(s) == base64url.EncodedLen(len(salt)) {
-		if n, err := base64url.Decode(salt[:], []byte(s)); err == nil && n == len(salt) {
-			return salt, nil
-		}
+	if salt := decodeBase64(s); len(salt) == len(Salt{}) {
+		return Salt(salt), nil
 	}
 	return Salt{}, errors.New("det: a salt must be 16 bytes in base64url without padding")
 }

@@ -3,6 +3,7 @@ package det
 import (
 	"crypto/ed25519"
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,6 +23,8 @@ const (
 
 // MaxTokenLength limits a token, in bytes.
 const MaxTokenLength = 16 << 10
+
+const tokenPrefix = "v4.public."
 
 var (
 	base64url = base64.RawURLEncoding.Strict()
@@ -85,18 +88,17 @@ func (s *Signer) Sign(c *Claims) (string, error) {
 
 // Keys is an immutable set of verification keys. The zero Keys verifies nothing.
 type Keys struct {
-	byFooter map[string]paseto.V4AsymmetricPublicKey // footers are in base64url, as in a token
+	byFooter map[string]ed25519.PublicKey
 }
 
 // NewKeys returns the set of the given keys.
 func NewKeys(keys ...ed25519.PublicKey) (Keys, error) {
-	byFooter := make(map[string]paseto.V4AsymmetricPublicKey, len(keys))
+	byFooter := make(map[string]ed25519.PublicKey, len(keys))
 	for _, key := range keys {
-		public, err := paseto.NewV4AsymmetricPublicKeyFromBytes(slices.Clone(key))
-		if err != nil {
-			return Keys{}, fmt.Errorf("det: verification key: %w", err)
+		if len(key) != ed25519.PublicKeySize {
+			return Keys{}, fmt.Errorf("det: a verification key has %d bytes, not %d", len(key), ed25519.PublicKeySize)
 		}
-		byFooter[base64url.EncodeToString(footerFor(KeyID(key)))] = public
+		byFooter[string(footerFor(KeyID(key)))] = slices.Clone(key)
 	}
 	return Keys{byFooter}, nil
 }
@@ -104,19 +106,20 @@ func NewKeys(keys ...ed25519.PublicKey) (Keys, error) {
 // Verify checks a token's signature and the form of its claims. The caller
 // still has to check what they say, starting with CheckTime.
 func (k Keys) Verify(token string) (*Claims, error) {
-	payload, footer, err := split(token)
+	t, err := split(token)
 	if err != nil {
 		return nil, err
 	}
-	key, known := k.byFooter[footer]
+	key, known := k.byFooter[string(t.footer)]
 	if !known {
 		return nil, errors.New("det: the token does not name a known key")
 	}
-	// go-paseto's view of the claims is of no use, since it hides duplicates.
-	if _, err := paseto.NewParserWithoutExpiryCheck().ParseV4Public(key, token, nil); err != nil {
-		return nil, fmt.Errorf("det: %w", err)
+	// go-paseto cannot verify without also decoding the claims, which is slow
+	// and hides duplicates. The tests hold this check to agree with it.
+	if !ed25519.Verify(key, t.signedBytes(), t.signature) {
+		return nil, errors.New("det: bad signature")
 	}
-	claims, err := decodeClaims(payload)
+	claims, err := decodeClaims(t.payload)
 	if err != nil {
 		return nil, fmt.Errorf("det: %w", err)
 	}
@@ -126,34 +129,55 @@ func (k Keys) Verify(token string) (*Claims, error) {
 // Inspect returns a token's claims, as JSON, and the id of its key. It verifies
 // nothing, so the result is only for display.
 func Inspect(token string) (claims []byte, keyID string, err error) {
-	payload, encodedFooter, err := split(token)
+	t, err := split(token)
 	if err != nil {
 		return nil, "", err
 	}
-	if _, err := strictjson.Parse(payload); err != nil {
+	if _, err := strictjson.Parse(t.payload); err != nil {
 		return nil, "", fmt.Errorf("det: claims: %w", err)
 	}
-	rawFooter, err := base64url.DecodeString(encodedFooter)
-	if err != nil {
-		return nil, "", errNotToken
-	}
-	footer, err := strictjson.Parse(rawFooter)
+	footer, err := strictjson.Parse(t.footer)
 	if err != nil {
 		return nil, "", fmt.Errorf("det: footer: %w", err)
 	}
-	return payload, footer.Get("kid").Text(), nil
+	return t.payload, footer.Get("kid").Text(), nil
 }
 
-// split returns a token's unverified payload and its still encoded footer.
-func split(token string) (payload []byte, footer string, err error) {
+// parts are the decoded, unverified parts of a token.
+type parts struct{ payload, signature, footer []byte }
+
+func split(token string) (parts, error) {
 	if len(token) > MaxTokenLength {
-		return nil, "", errTooLong
+		return parts{}, errTooLong
 	}
-	rest, isV4 := strings.CutPrefix(token, "v4.public.")
-	body, footer, hasFooter := strings.Cut(rest, ".")
-	signed, err := base64url.DecodeString(body)
-	if !isV4 || !hasFooter || err != nil || len(signed) < ed25519.SignatureSize {
-		return nil, "", errNotToken
+	rest, isV4 := strings.CutPrefix(token, tokenPrefix)
+	encodedBody, encodedFooter, _ := strings.Cut(rest, ".")
+	body, footer := decodeBase64(encodedBody), decodeBase64(encodedFooter)
+	end := len(body) - ed25519.SignatureSize
+	if !isV4 || end < 0 || len(footer) == 0 {
+		return parts{}, errNotToken
 	}
-	return signed[:len(signed)-ed25519.SignatureSize], footer, nil
+	return parts{body[:end], body[end:], footer}, nil
+}
+
+// signedBytes returns PASETO's pre-authentication encoding of the token, whose
+// last piece is the empty implicit assertion.
+func (t parts) signedBytes() []byte {
+	pieces := [][]byte{[]byte(tokenPrefix), t.payload, t.footer, nil}
+	signed := make([]byte, 0, 8*(1+len(pieces))+len(tokenPrefix)+len(t.payload)+len(t.footer))
+	signed = binary.LittleEndian.AppendUint64(signed, uint64(len(pieces)))
+	for _, piece := range pieces {
+		signed = append(binary.LittleEndian.AppendUint64(signed, uint64(len(piece))), piece...)
+	}
+	return signed
+}
+
+// decodeBase64 returns nil unless text is the one spelling of its bytes. Even
+// the strict decoder skips line breaks, which the length gives away.
+func decodeBase64(text string) []byte {
+	data, err := base64url.DecodeString(text)
+	if err != nil || base64url.EncodedLen(len(data)) != len(text) {
+		return nil
+	}
+	return data
 }

@@ -139,16 +139,23 @@ func TestCheckTime(t *testing.T) {
 	}
 }
 
+func goPasetoVerifies(token string) bool {
+	return slices.ContainsFunc([]byte{1, 2}, func(n byte) bool {
+		key := must(paseto.NewV4AsymmetricPublicKeyFromEd25519(publicKey(n)))
+		_, err := paseto.NewParserWithoutExpiryCheck().ParseV4Public(key, token, nil)
+		return err == nil
+	})
+}
+
 func FuzzVerify(f *testing.F) {
-	keys, signed := testKeys(), map[string]bool{}
+	keys := testKeys()
 	for _, c := range loadVectors(f).Tokens {
 		f.Add(c.Token)
-		signed[c.Token] = true
 	}
 	f.Fuzz(func(t *testing.T, token string) {
 		_, _, inspectErr := Inspect(token)
-		if _, err := keys.Verify(token); err == nil && (!signed[token] || inspectErr != nil) {
-			t.Fatalf("verified %q; Inspect returned %v", token, inspectErr)
+		if _, err := keys.Verify(token); err == nil && (!goPasetoVerifies(token) || inspectErr != nil) {
+			t.Fatalf("only Verify accepts %q; Inspect returned %v", token, inspectErr)
 		}
 	})
 }
