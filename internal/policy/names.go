@@ -21,10 +21,10 @@ const (
 // A spelling checks a value and returns the one way to write it.
 type spelling func(string) (string, error)
 
-// fold makes equal what differs only in case, or in how an accent is encoded.
-func fold(s string) string { return norm.NFC.String(strings.ToLower(s)) }
+// fold makes equal what differs only in case, in width, or in how an accent is encoded.
+func fold(s string) string { return strings.ToLower(norm.NFKC.String(s)) }
 
-func foldChannel(s string) string { return fold(wire.Channel(s)) }
+func foldChannel(s string) string { return wire.Channel(fold(s)) }
 
 func channelName(s string) (string, error) { return label(foldChannel(s)) }
 
@@ -37,6 +37,8 @@ func label(s string) (string, error) {
 		return "", fmt.Errorf("%.80q must be 1 to %d bytes long", s, wire.MaxNameLength)
 	case strings.ContainsAny(s, " ,;"):
 		return "", fmt.Errorf("%q has a space, comma or semicolon; write one name as a-b and a list as [a, b]", s)
+	case strings.HasSuffix(s, "."):
+		return "", fmt.Errorf("%q ends in a period; remove it", s)
 	case strings.ContainsAny(s, wildcards):
 		return "", fmt.Errorf("%q is a glob, which only the keys under nodes and tools can be; write each name out", s)
 	}

@@ -48,6 +48,7 @@ func Parse(filename string, data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", filename, err)
 	}
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	r := &reader{lines: strings.SplitAfter(text, "\n")}
 	var domain string
 	var entries []*entry

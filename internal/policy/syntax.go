@@ -4,13 +4,17 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-const hashAdvice = `an unquoted # begins a YAML comment, so drop the # or quote the name, as in "#finance"`
+const (
+	hashAdvice   = `an unquoted # begins a YAML comment, so drop the # or quote the name, as in "#finance"`
+	noBreakSpace = "\u00a0"
+)
 
 var (
 	errorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
@@ -18,7 +22,7 @@ var (
 	// hashedName finds a #name where a value should begin.
 	hashedName = regexp.MustCompile(`([\[,]\s*|[:-]\s+)#[^\s#]`)
 	// commentInFlow finds a #name that hides the end of a list or mapping.
-	commentInFlow = regexp.MustCompile(`(^|[\s\[,])#[^\s#].*[\]}]`)
+	commentInFlow = regexp.MustCompile(`^\s*[^\s#].*[\[{]([^\]}]*[\s,])?#[^\s#].*[\]}]`)
 	// bareStar finds a glob that YAML takes for an alias.
 	bareStar = regexp.MustCompile(`(^|[\s\[{,])\*`)
 )
@@ -50,13 +54,22 @@ func (r *reader) syntaxError(failure error) {
 		return err != nil && err.Error() == failure.Error()
 	})
 	cause, text := errorPrefix.ReplaceAllString(failure.Error(), ""), r.line(line)
+	// A list that lost its end swallows the lines after it, and fails there.
+	if strings.Contains(cause, "expected ','") || strings.Contains(cause, "expected node content") {
+		if i := slices.IndexFunc(r.lines[:line], commentInFlow.MatchString); i >= 0 {
+			r.addf(i+1, "invalid YAML: the closing bracket is lost: %s", hashAdvice)
+			return
+		}
+	}
 	switch {
 	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
 		cause += "; save the file as UTF-8 text"
-	case commentInFlow.MatchString(text):
-		cause = "the closing bracket is lost: " + hashAdvice
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
-		cause = "YAML cannot be indented with tabs; use spaces"
+		cause = "a tab cannot indent a line; use spaces"
+	case strings.HasPrefix(text, "```"):
+		cause = "this is a Markdown code fence; remove it"
+	case strings.Contains(r.line(line-1)+text, noBreakSpace):
+		cause = "a no-break space (U+00A0) is on this line or the one before; retype it as a plain space"
 	case bareStar.MatchString(text):
 		cause += `; an unquoted * begins a YAML alias, so quote a glob, as in "*-agent"`
 	default:

@@ -1,0 +1,216 @@
+package policy
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const (
+	head   = "trust_domain: bank.example\nnodes:\n"
+	inNode = head + "  bank:\n    "                  // continues on line 4
+	inTool = inNode + "tools:\n      pay:\n        " // continues on line 6
+)
+
+func mustParse(t testing.TB, text string) *Policy {
+	t.Helper()
+	p, err := Parse("p.yaml", []byte(text))
+	if err != nil {
+		t.Fatalf("%v\nin:\n%s", err, text)
+	}
+	return p
+}
+
+func TestErrors(t *testing.T) {
+	const (
+		lostBracket = "invalid YAML: the closing bracket is lost: " + hashAdvice
+		emptyList   = "a tool's list cannot be empty; name at least one, or remove the key to lift the restriction"
+		check       = "; check the indentation, brackets and quotes here"
+	)
+	for _, tt := range []struct{ text, want string }{
+		{"# nothing\n", `1: the policy is empty; begin with a line such as "trust_domain: bank.example"`},
+		{"nodes:\n", `1: trust_domain is missing; add a line such as "trust_domain: bank.example"`},
+		{"trust_domain:", `1: trust_domain: a value is missing`},
+		{"trust_domain: spiffe://Bank.example", `1: trust_domain: "spiffe://Bank.example" must be a bare name in lower case; write "bank.example"`},
+		{"trust_domain: a b", `1: trust_domain: "a b" is not a trust domain: use up to 255 lower-case letters, digits, '-', '_' or '.', as in bank.example`},
+		{"zones: []\nversion: 2", `2: this irca reads policy version 1, not "2"; correct the version or upgrade irca`},
+		{head + "---\nnodes:", `4: a second YAML document begins here; remove the "---" and keep all nodes under one key`},
+		{head + "  - bank", `3: nodes: expected "key: value" pairs, found a list`},
+		{head + "  a:\n  a:", `4: duplicate key "a"; join it with the one on line 3`},
+		{head + "  [a, b]: {}", `3: a key must be text, found a list`},
+		{head + "  Bank-*:", `3: node names are lower case; write "bank-*" for "Bank-*"`},
+		{head + "  a/b:", `3: "a/b" is not a valid name: use 1 to 63 lower-case letters, digits, '-', '_' or '.', starting with a letter or digit`},
+		{head + "  a: &a {<<: *a}", `3: merge keys form a cycle or nest more than 16 deep`},
+		{head + "  a: &a {x: 1}\n  b: *a", `3: unknown key "x"; use one of channels, roles, tenant, updates, digests, tools`},
+
+		{inNode + "chanels: [a]", `4: unknown key "chanels"; did you mean "channels"?`},
+		{inNode + "ROLES: [a]", `4: unknown key "ROLES"; did you mean "roles"?`},
+		{inNode + "prompts: {}", `4: this version of irca does not support "prompts" and would not enforce it; remove it`},
+		{inNode + "channels: #finance", `4: channels: the value is empty: ` + hashAdvice},
+		{inNode + "channels:\n      - #finance", `5: channels: the value is empty: ` + hashAdvice},
+		{inNode + "channels: a, b", `4: channels: "a, b" has a space, comma or semicolon; write one name as a-b and a list as [a, b]`},
+		{inNode + `channels: "*"`, `4: channels: "*" is a glob, which only the keys under nodes and tools can be; write each name out`},
+		{inNode + `channels: "#"`, `4: channels: "" must be 1 to 63 bytes long`},
+		{inNode + "channels: “a”", `4: channels: "“a”" cannot contain U+201C '“'`},
+		{inNode + "channels: [[a]]", `4: channels: expected text, found a list`},
+		{inNode + "roles: [" + strings.Repeat("a,", 65) + "]", `4: roles: the list has 65 entries, and the limit is 64`},
+		{inNode + "tenant:", `4: tenant: a value is missing`},
+		{inNode + "tenant: eu.", `4: tenant: "eu." ends in a period; remove it`},
+		{inNode + "tenant: !env TENANT", `4: the YAML tag "!env" is not supported; write the value itself`},
+		{inNode + "updates: yes", `4: updates: unknown value "yes"; use one of review, auto`},
+		{inNode + "digests: sha256:ab", `4: digests: "sha256:ab" is not sha256: and 64 hexadecimal digits; copy the digest from irca status`},
+		{inNode + "tenant: a\n  b*: {tenant: b}", `4: node "bank" is in tenant "a" here and in "b" on line 5; a node has one tenant`},
+
+		{inTool + "when: args.amount < 5", `6: this version of irca does not support "when" and would not enforce it; remove it`},
+		{inTool + "roles:", `6: roles: ` + emptyList},
+		{inTool + "channels: []", `6: channels: ` + emptyList},
+		{inTool + "roles: [~]", `6: roles: a value is missing`},
+		{inTool + "effect: raed", `6: effect: unknown value "raed"; did you mean "read"?`},
+		{inTool + "binding: scoped", `5: tool "pay": "binding: scoped" needs "effect: read" in the same entry`},
+		{inTool + "effect: critical", `5: tool "pay": "effect: critical" needs roles in the same entry`},
+		{inTool + "{effect: critical, roles: a}\n    updates: auto", `5: node "bank" has a critical tool here and "updates: auto" on line 7; give it "updates: review"`},
+		{inTool + "{effect: critical, roles: a}\n  b*: {updates: auto}", `5: node "bank" has a critical tool here and "updates: auto" on line 7; give it "updates: review"`},
+
+		{inNode + "channels: [#finance]\n    roles: [a]\n", "4: " + lostBracket},
+		{inTool + "{channels: [\"#a\", #b]}\n\n  c:\n    roles:\n    - r\n", "6: " + lostBracket},
+		{inNode + "channels: [a, #b]\n", "4: " + lostBracket},
+		{inNode + "channels: [a #b]\n  other:\n", "4: " + lostBracket},
+		{inNode + "channels: [a\n    roles: [b]\n", "4: invalid YAML: did not find expected ',' or ']'" + check},
+		{head + "  a:\n  b:\n    roles: [a]\n   tenant: x\n  c:\n", "6: invalid YAML: did not find expected key" + check},
+		{"a: b: c", "1: invalid YAML: mapping values are not allowed in this context" + check},
+		{inNode + "tenant: a\n\troles: a\n", "5: invalid YAML: a tab cannot indent a line; use spaces"},
+		{"```yaml\n" + head, "1: invalid YAML: this is a Markdown code fence; remove it"},
+		{"version:\u00a01\n" + head, "2: invalid YAML: a no-break space (U+00A0) is on this line or the one before; retype it as a plain space"},
+		{head + "  *-agent:\n  b:\n", `3: invalid YAML: unknown anchor '-agent' referenced; an unquoted * begins a YAML alias, so quote a glob, as in "*-agent"`},
+		{inNode + "channels: [pediatr\xeda]\n  b:\n", "4: invalid YAML: invalid trailing UTF-8 octet; save the file as UTF-8 text"},
+
+		{inTool + "effect: critical\nx: 1", `5: tool "pay": "effect: critical" needs roles in the same entry` + "\n" + `p.yaml:7: unknown key "x"; use one of version, trust_domain, nodes`},
+	} {
+		for _, newline := range []string{"\n", "\r\n"} {
+			p, err := Parse("p.yaml", []byte(strings.ReplaceAll(tt.text, "\n", newline)))
+			if p != nil || fmt.Sprint(err) != "p.yaml:"+tt.want {
+				t.Errorf("%q\n got %v\nwant p.yaml:%s", tt.text, err, tt.want)
+			}
+		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	var bomb strings.Builder
+	bomb.WriteString(head + "  n0: &n0 {}\n")
+	for i := range 12 {
+		fmt.Fprintf(&bomb, "  n%d: &n%[1]d {<<: [%s]}\n", i+1, strings.Repeat(fmt.Sprintf("*n%d,", i), 9))
+	}
+	for _, tt := range []struct{ text, want string }{
+		{bomb.String(), "aliases expand the policy past 64 MiB"},
+		{head + strings.Repeat("\n", maxFileSize), "the policy is larger than 16 MiB"},
+		{head + strings.Repeat("  a:\n", 100), "more errors follow these 20"},
+	} {
+		path := filepath.Join(t.TempDir(), "p.yaml")
+		if err := os.WriteFile(path, []byte(tt.text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("got %v, want %q", err, tt.want)
+		}
+	}
+}
+
+func TestDigestFollowsMeaning(t *testing.T) {
+	const clean = head + `  a: {channels: [finance, pediatría], roles: ["007", "no"], tenant: eu}
+  b: {channels: [finance, pediatría], tools: {x: {effect: read}, y: {roles: [r]}}}
+`
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := mustParse(t, clean).Digest
+	for _, same := range []string{
+		utf16,
+		"\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"---\nversion: 1 # a comment\n" + clean + "---\n",
+		strings.NewReplacer("í", "i\u0301", "eu", "ＥＵ").Replace(clean),
+		`nodes:
+  b:
+    tools: {y: {roles: R}, x: {effect: READ}}
+    <<: &shared {channels: [PEDIATRÍA, "#Finance", finance]}
+    roles: # none yet
+  a: {<<: [*shared, {channels: x, tenant: us}], roles: [no, 007], tenant: EU}
+trust_domain: bank.example`,
+	} {
+		if mustParse(t, same).Digest != want {
+			t.Errorf("the digest changed for %q", same)
+		}
+	}
+	for old, changed := range map[string]string{
+		"bank": "shop", " a:": " a*:", "finance": "audit", "007": "7", "eu": "us", "read": "write", "x:": "z:", "[r]": "[s]",
+		"tenant: eu": "tenant: eu, updates: auto", "effect: read": "effect: read, examples: e",
+	} {
+		if mustParse(t, strings.Replace(clean, old, changed, 1)).Digest == want {
+			t.Errorf("the digest missed %q becoming %q", old, changed)
+		}
+	}
+}
+
+func docExamples(t testing.TB) []string {
+	doc, err := os.ReadFile("../../docs/policy.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var examples []string
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(doc, -1) {
+		examples = append(examples, string(block[1]))
+	}
+	if len(examples) == 0 {
+		t.Fatal("the manual has no examples")
+	}
+	return examples
+}
+
+func TestDocExamplesLoad(t *testing.T) {
+	for _, example := range docExamples(t) {
+		mustParse(t, example)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, example := range docExamples(f) {
+		f.Add(example)
+	}
+	located := regexp.MustCompile(`^p\.yaml:[1-9]\d*: `)
+	f.Fuzz(func(t *testing.T, text string) {
+		p, err := Parse("p.yaml", []byte(text))
+		if err != nil {
+			if !located.MatchString(err.Error()) {
+				t.Fatalf("no line in %q", err)
+			}
+			return
+		}
+		for prefix := range p.byPrefix {
+			if n, ok := p.Node(prefix); ok && !reflect.DeepEqual(n, throughJSON(t, n)) {
+				t.Fatalf("%+v changed in JSON", n)
+			}
+		}
+	})
+}
+
+func BenchmarkParse(b *testing.B) {
+	for _, nodes := range []int{5000, 50_000} {
+		var text strings.Builder
+		text.WriteString(head + "  \"*\": {channels: general}\n")
+		for i := range nodes {
+			fmt.Fprintf(&text, "  node-%d:\n    channels: [a, b%[1]d]\n    tools:\n      get_*: {effect: read, roles: [r]}\n", i)
+		}
+		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
+			for b.Loop() {
+				mustParse(b, text.String())
+			}
+		})
+	}
+}
