@@ -8,6 +8,9 @@ const (
 	maxIntentSize = 1024
 )
 
+// nameWeight is how many times a word counts in a name.
+const nameWeight = 2
+
 // A Card is the text by which a capability is found.
 type Card struct {
 	Name, Description string
@@ -24,11 +27,14 @@ type Document struct {
 
 // NewDocument tokenises card.
 func NewDocument(card Card) *Document {
+	// A number in a parameter or an example is a sample value, not a subject.
+	parameters := slices.DeleteFunc(tokenise(maxFieldSize, card.Parameters...), term.isNumber)
+	examples := slices.DeleteFunc(tokenise(maxFieldSize, card.Examples...), term.isNumber)
 	all := slices.Concat(
-		tokenise(maxFieldSize, card.Name),
+		slices.Repeat(tokenise(maxFieldSize, card.Name), nameWeight),
 		tokenise(maxFieldSize, card.Description),
-		tokenise(maxFieldSize, card.Parameters...),
-		tokenise(maxFieldSize, card.Examples...),
+		parameters,
+		examples,
 	)
 	slices.Sort(all)
 	d := &Document{terms: slices.Clone(slices.Compact(slices.Clone(all))), length: len(all)}
@@ -38,6 +44,12 @@ func NewDocument(card Card) *Document {
 		d.counts[i]++
 	}
 	return d
+}
+
+// hasAllWords reports whether d lacks nothing of query but numbers, which in an
+// intent are mostly arguments.
+func (d *Document) hasAllWords(query []term) bool {
+	return !slices.ContainsFunc(query, func(t term) bool { return !t.isNumber() && !slices.Contains(d.terms, t) })
 }
 
 // queryTerms returns the distinct terms of intent, sorted.

@@ -23,9 +23,13 @@ const (
 	None      = "none"      // nothing fits well
 )
 
+// The verdict weighs the best score against a bar: what barWords words would
+// score that occur once, in one document of average length. The bar so follows
+// the size of the mesh. A best hit that has every word of the intent clears it too.
 const (
-	minEvidence = 0.2
-	minMatch    = 0.5
+	barWords  = 2
+	noneBelow = 0.25 // of the bar
+	matchLead = 2    // times the second score, which a match needs as well as the bar
 )
 
 // A Result is the best hits, best first, and how far to trust the first.
@@ -38,21 +42,39 @@ type Result struct {
 type Hit struct {
 	Index      int     // in the documents given to Rank
 	Score      float64 // BM25
-	Confidence float64 // from 0 to 1; it falls with Score, and is not a probability
+	Confidence float64 // from 0 to 1, and 0.5 at the bar for a match; not a probability
 }
 
 // Rank returns at most limit hits for intent. Equal scores keep the order of
 // docs, which affects nothing else. The verdict does not depend on limit.
 func Rank(intent string, docs []*Document, limit int) Result {
-	hits := score(queryTerms(intent), docs)
+	query := queryTerms(intent)
+	hits := score(query, docs)
+	if len(hits) == 0 {
+		return Result{Verdict: None}
+	}
 	slices.SortFunc(hits, func(x, y Hit) int {
 		return cmp.Or(cmp.Compare(y.Score, x.Score), cmp.Compare(x.Index, y.Index))
 	})
-	verdict := None
-	if len(hits) > 0 {
-		verdict = Ambiguous
+	bar := barWords * idf(1, len(docs))
+	if docs[hits[0].Index].hasAllWords(query) {
+		bar = min(bar, hits[0].Score)
 	}
-	return Result{Hits: hits[:min(max(limit, 0), len(hits))], Verdict: verdict}
+	best := slices.Clone(hits[:min(max(limit, 0), len(hits))])
+	for i, h := range best {
+		best[i].Confidence = h.Score / (h.Score + bar)
+	}
+	return Result{Hits: best, Verdict: verdict(hits, bar)}
+}
+
+func verdict(hits []Hit, bar float64) string {
+	switch {
+	case hits[0].Score < noneBelow*bar:
+		return None
+	case hits[0].Score < bar || len(hits) > 1 && hits[0].Score < matchLead*hits[1].Score:
+		return Ambiguous
+	}
+	return Match
 }
 
 func idf(holders, total int) float64 {
@@ -78,8 +100,8 @@ func score(query []term, docs []*Document) []Hit {
 		}
 	}
 	weights := make([]float64, len(query))
-	for q := range query {
-		weights[q] = idf(holders[q], len(docs))
+	for q, n := range holders {
+		weights[q] = idf(n, len(docs))
 	}
 	meanLength := float64(totalLength) / float64(len(docs))
 	var hits []Hit

@@ -4,13 +4,27 @@ import (
 	"hash/fnv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 )
 
-// A term is the hash of a word, which is smaller and quicker to compare.
+// A term is the hash of a word's stem, which is smaller and quicker to compare.
+// Its lowest bit is set if the word is a number.
 type term uint64
+
+func (t term) isNumber() bool { return t&1 == 1 }
+
+func newTerm(word string) term {
+	hash := fnv.New64a()
+	hash.Write([]byte(word))
+	t := term(hash.Sum64()) << 1
+	if first, _ := utf8.DecodeRuneInString(word); unicode.IsDigit(first) {
+		t |= 1
+	}
+	return t
+}
 
 // tokenise returns the terms in the first size bytes of texts.
 func tokenise(size int, texts ...string) []term {
@@ -19,9 +33,9 @@ func tokenise(size int, texts ...string) []term {
 		text = text[:min(len(text), size)]
 		size -= len(text)
 		for _, word := range words(text) {
-			hash := fnv.New64a()
-			hash.Write([]byte(word))
-			terms = append(terms, term(hash.Sum64()))
+			if !isStopWord(word) {
+				terms = append(terms, newTerm(stem(word)))
+			}
 		}
 	}
 	return terms
@@ -35,13 +49,19 @@ func words(text string) []string {
 	fold := cases.Fold()
 	var words []string
 	for start, end := 0, 0; start < len(runes); start = end {
-		for end++; end < len(runes) && !breaksAt(runes, end); {
+		for end++; end < len(runes) && kindOf(runes[end]) == kindOf(runes[start]); {
 			end++
 		}
 		word := runes[start:end]
 		switch kindOf(word[0]) {
 		case letter, digit:
+			// The whole stays beside its parts, so that "github" finds "GitHub".
 			words = append(words, fold.String(string(word)))
+			if parts := splitCase(word); len(parts) > 1 {
+				for _, part := range parts {
+					words = append(words, fold.String(part))
+				}
+			}
 		case unspaced:
 			for i, r := range word {
 				// One Han character can be a word by itself.
@@ -88,14 +108,18 @@ func kindOf(r rune) kind {
 	return letter
 }
 
-// breaksAt reports whether a word ends before runes[i], as in get|HTTP|Status|2.
-func breaksAt(runes []rune, i int) bool {
-	before, r := runes[i-1], runes[i]
-	if kindOf(before) != kindOf(r) {
-		return true
+// splitCase splits word at its changes of case, as in get|HTTP|Status.
+func splitCase(word []rune) []string {
+	lowerAt := func(i int) bool { return i < len(word) && unicode.IsLower(word[i]) }
+	var parts []string
+	start := 0
+	for i := 1; i < len(word); i++ {
+		// The last capital of a run starts a part, except in a plural such as URLs.
+		startsPart := lowerAt(i+1) && (word[i+1] != 's' || lowerAt(i+2))
+		if unicode.IsUpper(word[i]) && (lowerAt(i-1) || startsPart) {
+			parts = append(parts, string(word[start:i]))
+			start = i
+		}
 	}
-	lowerAt := func(j int) bool { return j < len(runes) && unicode.IsLower(runes[j]) }
-	// The last capital of a run starts a word, except in a plural such as URLs.
-	startsWord := lowerAt(i+1) && (runes[i+1] != 's' || lowerAt(i+2))
-	return unicode.IsUpper(r) && (unicode.IsLower(before) || startsWord)
+	return append(parts, string(word[start:]))
 }
