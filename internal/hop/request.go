@@ -37,10 +37,10 @@ func (c *Conn) readRequest() (*Request, style, error) {
 	p, head := c.parser, &c.parser.request.Header
 
 	c.readWithin(c.server.timeouts.head)
-	head.DisableNormalizing()
 	if err := head.Read(p.in); err != nil {
 		return nil, style{}, err
 	}
+	head.DisableNormalizing() // only now, or fasthttp would miss a lower-case "expect"
 	header, err := p.fields.collect(head.AllInOrder())
 	if err != nil {
 		return nil, style{}, err

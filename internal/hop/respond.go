@@ -66,7 +66,8 @@ func (r *relay) begin(resp *Response, style style) error {
 	if style.last {
 		out = append(out, "Connection: close\r\n"...)
 	}
-	r.out = append(out, "\r\n"...)
+	out = append(out, "\r\n"...)
+	r.out = out
 	return err
 }
 
@@ -95,12 +96,12 @@ func (c *Conn) relayBody(r *relay, resp *Response, style style) error {
 			r.out = append(r.out, r.in[:n]...)
 		}
 		if resp.Length >= 0 {
-			if left -= int64(n); left < 0 || left > 0 && errors.Is(err, io.EOF) {
+			if left -= int64(n); left < 0 || left > 0 && err == io.EOF {
 				err = errWrongLength
 			}
 		}
 		switch {
-		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a broken body
+		case err == io.EOF: // a wrapped EOF is a broken body
 			if inChunks {
 				r.out = append(r.out, lastChunk...)
 			}

@@ -45,9 +45,12 @@ func (t *trip) Read(p []byte) (n int, err error) {
 		m, err = t.body.Read(p[n:])
 		n += m
 	}
-	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken body
+	switch {
+	case err == io.EOF: //nolint:errorlint // only a bare EOF is a clean end
 		t.finish(err)
-	} else if err != nil {
+	case errors.Is(err, io.EOF):
+		err = t.fail(io.ErrUnexpectedEOF)
+	case err != nil:
 		err = t.fail(err)
 	}
 	return n, err
@@ -81,7 +84,7 @@ func (t *trip) Close() error {
 func (t *trip) awaitLastChunk() {
 	_ = t.conn.raw.SetReadDeadline(time.Now().Add(lastChunkWait))
 	n, err := t.body.Read(make([]byte, 1))
-	if n > 0 || err != io.EOF || t.conn.raw.SetReadDeadline(time.Time{}) != nil { //nolint:errorlint // as in Read
+	if n > 0 || err != io.EOF || t.conn.raw.SetReadDeadline(time.Time{}) != nil {
 		t.conn.close()
 		return
 	}
