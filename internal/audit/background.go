@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 )
 
@@ -75,8 +74,11 @@ func (l *Log) sync() error {
 	if err == nil && work != nil {
 		n := len(work[len(work)-1].pending)
 		w := l.writer()
-		w.listed, w.durable, w.pending = true, w.durable+int64(n), slices.Delete(w.pending, 0, n)
-		l.writers, l.synced = l.writers[len(l.writers)-1:], tip
+		w.listed, w.durable = true, w.durable+int64(n)
+		w.pending = append(l.writers[0].pending[:0], w.pending[n:]...) // one buffer serves every segment
+		l.writers, l.synced = append(l.writers[:0], w), tip
+	} else if w := l.writer(); len(w.pending) == 0 {
+		w.pending = nil // an idle log holds no buffer
 	}
 	l.mu.Unlock()
 	if err != nil {

@@ -53,13 +53,17 @@ type checker struct {
 	dir string
 	err error // ends the check
 
+	// opening says that the log's end is read to go on writing it. Where the
+	// lines start and what an earlier Open found are then no findings.
+	opening bool
+
 	head     head
 	headErr  error
 	headSeen bool
 
 	number   int  // of the current segment
 	line     int  // lines read from it
-	tornTail int  // length of its unfinished last line
+	tornTail bool // its last line is unfinished
 	tip      link // what the last line claimed
 	best     link // the furthest line that was in order
 	quiet    bool // the last line was reported, so the next may not fit through no fault of its own
@@ -98,11 +102,11 @@ func (c *checker) readSegment(number int, r io.Reader) {
 }
 
 func (c *checker) startSegment(number int) {
-	if c.tornTail > 0 {
+	if c.tornTail {
 		c.report(c.tip.seq+1, "the line was cut or changed")
 	}
 	previous := c.number
-	c.number, c.line, c.tornTail, c.quiet = number, 0, 0, false
+	c.number, c.line, c.tornTail, c.quiet = number, 0, false, false
 	if previous == 0 {
 		previous = c.head.oldest - 1
 	}
@@ -115,7 +119,7 @@ func (c *checker) startSegment(number int) {
 
 func (c *checker) add(raw []byte) {
 	if torn(raw) {
-		c.tornTail = len(raw)
+		c.tornTail = true
 		return
 	}
 	want := c.tip.seq + 1
@@ -135,7 +139,7 @@ func (c *checker) add(raw []byte) {
 		c.err = fmt.Errorf("audit: %s: %w", c.dir, errNewer)
 	case problem != nil && !c.quiet:
 		c.report(want, "%v", problem)
-	case problem == nil && l.is(Damaged):
+	case problem == nil && l.is(Damaged) && !c.opening:
 		var r Record
 		_ = json.Unmarshal(raw, &r) // the finding stands without its detail
 		c.report(l.seq, "the log was found damaged when it was opened: %q", r.Detail)
@@ -152,7 +156,7 @@ func (c *checker) expectedStart(l line) uint64 {
 	switch {
 	case c.Mirror && c.number == 1:
 		return 1
-	case c.Mirror || c.headErr != nil:
+	case c.Mirror || c.opening || c.headErr != nil:
 		return l.seq
 	}
 	return min(l.seq, c.head.first) // a crash can leave segments that were about to be pruned

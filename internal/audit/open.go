@@ -126,7 +126,11 @@ func (l *Log) resumeChain(headFile []byte, dropped int64) (*Record, error) {
 		return &Record{Event: Damaged, Detail: c.Damage[0].Error()}, l.startSegment()
 	}
 	l.tip = c.tip
-	l.current().size -= int64(c.tornTail)
+	size, err := wholeLinesSize(segmentPath(l.dir, l.current().number))
+	if err != nil {
+		return nil, err
+	}
+	dropped, l.current().size = dropped+l.current().size-size, size
 	// After a kill, the segment before the last may not be on the disk either.
 	for _, s := range l.segments[max(len(l.segments)-2, 0):] {
 		f, err := l.disk(segmentPath(l.dir, s.number), os.O_WRONLY)
@@ -136,7 +140,7 @@ func (l *Log) resumeChain(headFile []byte, dropped int64) (*Record, error) {
 		l.writers = append(l.writers, &writer{file: f, durable: s.size, ragged: true})
 	}
 	var note *Record
-	if dropped += int64(c.tornTail); dropped > 0 {
+	if dropped > 0 {
 		note = &Record{Event: Recovered, Detail: fmt.Sprintf("dropped %d bytes that a crash left unfinished after seq %d", dropped, l.tip.seq)}
 	}
 	return note, l.writeCheckpoint()
@@ -145,6 +149,7 @@ func (l *Log) resumeChain(headFile []byte, dropped int64) (*Record, error) {
 // checkTail checks the segment that should hold the head's checkpoint, and those after it.
 func (l *Log) checkTail(headFile []byte, segments []segment) (*checker, error) {
 	c := newChecker(l.dir, l.id, headFile)
+	c.opening = true
 	if c.headErr == nil {
 		if err := l.id.check(c.head.identity); err != nil {
 			return nil, fmt.Errorf("%w (%w)", ErrOtherLog, err)
@@ -153,10 +158,6 @@ func (l *Log) checkTail(headFile []byte, segments []segment) (*checker, error) {
 	from := max(len(segments)-1, 0)
 	for c.headErr == nil && from > 0 && segments[from].first > c.head.seq {
 		from--
-	}
-	first := c.head.first
-	if from > 0 {
-		c.head.first = c.head.seq // what comes before is not read, so it is not missed
 	}
 	for _, s := range segments[from:] {
 		f, err := os.Open(segmentPath(l.dir, s.number))
@@ -167,7 +168,6 @@ func (l *Log) checkTail(headFile []byte, segments []segment) (*checker, error) {
 		f.Close()
 	}
 	_, _ = c.finish() // c has the findings
-	c.head.first = first
 	return c, c.err
 }
 

@@ -73,6 +73,26 @@ func firstLine(path string) (line, error) {
 	return line{}, nil
 }
 
+// wholeLinesSize returns the size of a file without its unfinished last line.
+func wholeLinesSize(path string) (int64, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	end, err := f.Seek(0, io.SeekEnd)
+	window := make([]byte, 4<<10)
+	for end > 0 && err == nil {
+		start := max(end-int64(len(window)), 0)
+		_, err = f.ReadAt(window[:end-start], start)
+		if i := bytes.LastIndexByte(window[:end-start], '\n'); i >= 0 {
+			return start + int64(i) + 1, err
+		}
+		end = start
+	}
+	return 0, err
+}
+
 // linesFrom yields the lines of a segment, from seq or a little before it.
 func linesFrom(path string, seq uint64) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {

@@ -1,0 +1,147 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+const markPrefix = `{"export":`
+
+// A mark is a line of an export that is not a line of a log.
+type mark struct {
+	Kind    string `json:"export"`           // "start", "log", "segment" or "end"
+	Format  int    `json:"format,omitzero"`  // start
+	Dir     string `json:"dir,omitzero"`     // log: the directory's base name
+	Head    string `json:"head,omitzero"`    // log: its head file
+	Segment int    `json:"segment,omitzero"` // segment: its number
+	Lines   int    `json:"lines,omitzero"`   // end: how many came before
+}
+
+// Export writes the logs and mirrors in dirs, which may be in use, as one file
+// of JSON lines. It does not verify them: damage is exported too.
+func Export(w io.Writer, dirs ...string) error {
+	if len(dirs) == 0 {
+		return errors.New("audit: no log to export")
+	}
+	e := exporter{w: bufio.NewWriterSize(w, 64<<10)}
+	e.mark(mark{Kind: "start", Format: formatVersion})
+	for _, dir := range dirs {
+		if err := e.log(dir); err != nil {
+			return err
+		}
+	}
+	e.mark(mark{Kind: "end", Lines: e.lines})
+	return cmp.Or(e.err, e.w.Flush())
+}
+
+type exporter struct {
+	w     *bufio.Writer
+	lines int
+	err   error
+}
+
+func (e *exporter) log(dir string) error {
+	s, err := openSnapshot(dir)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	e.mark(mark{Kind: "log", Dir: strings.ToValidUTF8(filepath.Base(dir), "?"), Head: strings.ToValidUTF8(string(s.head), "?")})
+	for i, segment := range s.segments {
+		e.mark(mark{Kind: "segment", Segment: segment.number})
+		for raw, err := range readLines(segment) {
+			if err := cmp.Or(err, e.err); err != nil {
+				return err
+			}
+			if !torn(raw) {
+				e.line(raw)
+			} else if i < len(s.segments)-1 {
+				e.line(fmt.Appendf(nil, "%s (cut)\n", raw))
+			}
+		}
+	}
+	return e.err
+}
+
+func (e *exporter) mark(m mark) {
+	raw, err := json.Marshal(m)
+	e.err = cmp.Or(e.err, err)
+	e.line(append(raw, '\n'))
+}
+
+func (e *exporter) line(raw []byte) {
+	_, err := e.w.Write(raw)
+	e.lines, e.err = e.lines+1, cmp.Or(e.err, err)
+}
+
+// VerifyExport checks each log in an export as Verify does with a nil key, so the
+// caller compares the keys in the summaries with those that it trusts. The error
+// is the first *Damage: in a log, or else in the file "export" itself.
+func VerifyExport(r io.Reader) ([]Summary, error) {
+	var v exportChecker
+	err := v.read(r)
+	v.finishLog()
+	return v.summaries, cmp.Or(v.err, err)
+}
+
+type exportChecker struct {
+	log       *checker
+	summaries []Summary
+	err       error
+}
+
+func (v *exportChecker) read(r io.Reader) error {
+	n, ended := 0, false
+	damage := func(problem string) error { return &Damage{File: "export", Line: n, Problem: problem} }
+	for raw, err := range readLines(r) {
+		if err != nil {
+			return err
+		}
+		n++
+		var m mark
+		if bytes.HasPrefix(raw, []byte(markPrefix)) && json.Unmarshal(raw, &m) != nil {
+			m = mark{}
+		}
+		switch {
+		case n == 1 && m.Format > formatVersion:
+			return fmt.Errorf("audit: the export was %w", errNewer)
+		case n == 1 && (m.Kind != "start" || bytes.HasSuffix(raw, []byte("\r\n"))):
+			return damage("this is not the exact start of an export: keep its encoding and its line ends as they were written")
+		case n == 1:
+		case ended:
+			return damage("there is more after the end")
+		case m.Kind == "log":
+			v.finishLog()
+			v.log = newChecker(m.Dir, identity{}, []byte(m.Head))
+		case v.log == nil || v.log.number == 0 && m.Kind == "":
+			return damage("the line belongs to no log")
+		case m.Kind == "segment":
+			v.log.startSegment(m.Segment)
+		case m.Kind == "end" && m.Lines != n-1:
+			return damage(fmt.Sprintf("%d lines were exported, and %d are here", m.Lines, n-1))
+		case m.Kind == "end":
+			ended = true
+		default:
+			v.log.add(raw)
+		}
+	}
+	if n++; !ended {
+		return damage("the tail was cut: the export has no end")
+	}
+	return nil
+}
+
+func (v *exportChecker) finishLog() {
+	if v.log != nil {
+		summary, err := v.log.finish()
+		v.summaries, v.err, v.log = append(v.summaries, summary), cmp.Or(v.err, err), nil
+	}
+}
