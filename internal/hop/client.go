@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -45,6 +46,9 @@ type Client struct {
 	life   context.Context // ends on Close, and every connection with it
 	end    context.CancelFunc
 
+	generation atomic.Uint64 // connections of an earlier one are not reused
+	open       atomic.Int64
+
 	mu     sync.Mutex    // guards the rest
 	idle   []*clientConn // longest idle first
 	reaper *time.Timer   // pending whenever idle is not empty
@@ -71,32 +75,33 @@ func NewClient(config ClientConfig) *Client {
 // Close closes every connection, idle or not. Later calls fail with ErrNotSent.
 func (c *Client) Close() {
 	c.end()
-	c.CloseIdle()
+	c.Reconnect()
 }
 
-// CloseIdle closes the connections that carry no request.
-func (c *Client) CloseIdle() {
+// Reconnect makes later requests use new connections, and so the current
+// certificates. Those under way finish on theirs.
+func (c *Client) Reconnect() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.generation.Add(1)
 	c.closeOldest(len(c.idle))
 }
 
+// Connected reports whether the client has a connection, idle or not.
+func (c *Client) Connected() bool { return c.open.Load() > 0 }
+
 // A clientConn carries one exchange at a time.
 type clientConn struct {
-	raw       net.Conn
-	stream    net.Conn // raw, or TLS over it
-	socket    syscall.RawConn
-	forget    func() bool // detaches it from the client's life
-	in        *bufio.Reader
-	out       []byte
-	response  fasthttp.Response
-	fields    collector
-	idleSince time.Time
-}
-
-func (cc *clientConn) close() {
-	cc.forget()
-	cc.raw.Close()
+	raw        net.Conn
+	stream     net.Conn // raw, or TLS over it
+	socket     syscall.RawConn
+	close      func()
+	generation uint64
+	in         *bufio.Reader
+	out        []byte
+	response   fasthttp.Response
+	fields     collector
+	idleSince  time.Time
 }
 
 // isQuiet reports whether the server has neither closed nor written to an idle connection.
@@ -132,7 +137,14 @@ func (c *Client) dial(ctx context.Context) (*clientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	cc := &clientConn{raw: raw, stream: raw, forget: context.AfterFunc(c.life, func() { raw.Close() })}
+	cc := &clientConn{raw: raw, stream: raw, generation: c.generation.Load()}
+	detach := context.AfterFunc(c.life, func() { raw.Close() })
+	c.open.Add(1)
+	cc.close = sync.OnceFunc(func() {
+		detach()
+		raw.Close()
+		c.open.Add(-1)
+	})
 	cc.socket, err = raw.(syscall.Conn).SyscallConn()
 	if err == nil && c.config.TLS != nil {
 		secure := tls.Client(raw, c.config.TLS)
@@ -162,6 +174,10 @@ func (c *Client) takeIdle() *clientConn {
 func (c *Client) putIdle(cc *clientConn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if cc.generation != c.generation.Load() {
+		cc.close()
+		return
+	}
 	cc.idleSince = time.Now()
 	c.idle = append(c.idle, cc)
 	if c.reaper == nil {

@@ -188,7 +188,7 @@ func TestIdleConnectionsEnd(t *testing.T) {
 	lasting := clientOf(t, o.addr, nil)
 	for i, client := range []*Client{brief, brief, lasting} {
 		must(call(t.Context(), client, post("")))
-		lasting.CloseIdle()
+		lasting.Reconnect()
 		eventually(t, "the connection to close", func() bool { return int(o.closed.Load()) == i+1 })
 	}
 }

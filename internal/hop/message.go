@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 )
 
@@ -93,4 +94,9 @@ func (f Field) Is(name string) bool {
 // HasPrefix reports whether the field's name starts with prefix.
 func (f Field) HasPrefix(prefix string) bool {
 	return len(f.Name) >= len(prefix) && strings.EqualFold(f.Name[:len(prefix)], prefix)
+}
+
+// Delete removes every field called name.
+func (h *Header) Delete(name string) {
+	*h = slices.DeleteFunc(*h, func(f Field) bool { return f.Is(name) })
 }

@@ -1,6 +1,10 @@
 package policy
 
-import "slices"
+import (
+	"slices"
+
+	"irca/internal/wire"
+)
 
 // A Grant is what a node holds as a caller. Its lists are sorted and normalised.
 type Grant struct {
@@ -17,7 +21,7 @@ func (g Grant) Narrow(channels []string) Grant {
 	}
 	wanted := make([]string, len(channels))
 	for i, c := range channels {
-		wanted[i] = foldChannel(c)
+		wanted[i] = wire.Channel(c)
 	}
 	g.Channels = intersect(g.Channels, wanted)
 	return g

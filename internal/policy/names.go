@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
-	"golang.org/x/text/unicode/norm"
 
 	"irca/internal/wire"
 )
@@ -21,17 +20,12 @@ const (
 // A spelling checks a value and returns the one way to write it.
 type spelling func(string) (string, error)
 
-// fold makes equal what differs only in case, in width, or in how an accent is encoded.
-func fold(s string) string { return strings.ToLower(norm.NFKC.String(s)) }
-
-func foldChannel(s string) string { return wire.Channel(fold(s)) }
-
-func channelName(s string) (string, error) { return label(foldChannel(s)) }
+func channelName(s string) (string, error) { return label(wire.Channel(s)) }
 
 // label spells the name of a channel, a role or a tenant. What it refuses is
 // what a list without its brackets, or a hoped-for glob, would leave in a name.
 func label(s string) (string, error) {
-	s = fold(s)
+	s = wire.Fold(s)
 	switch {
 	case s == "" || len(s) > wire.MaxNameLength:
 		return "", fmt.Errorf("%.80q must be 1 to %d bytes long", s, wire.MaxNameLength)

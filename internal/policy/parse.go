@@ -24,8 +24,8 @@ const (
 	maxDigests  = 10_000
 )
 
-// Load reads and parses the policy file at path.
-func Load(path string) (*Policy, error) {
+// ReadFile returns the text at path, or as much of a huge one as Parse needs to refuse it.
+func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
@@ -35,7 +35,7 @@ func Load(path string) (*Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
-	return Parse(path, data)
+	return data, nil
 }
 
 // Parse parses a policy file. Its error has one line for each mistake, in the

@@ -116,7 +116,11 @@ func TestLimits(t *testing.T) {
 		if err := os.WriteFile(path, []byte(tt.text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), tt.want) {
+		data, err := ReadFile(path)
+		if err == nil {
+			_, err = Parse(path, data)
+		}
+		if err == nil || !strings.Contains(err.Error(), tt.want) {
 			t.Errorf("got %v, want %q", err, tt.want)
 		}
 	}

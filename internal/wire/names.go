@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Limits on names, in bytes.
@@ -42,10 +44,12 @@ func CheckToolName(name string) error {
 	return nil
 }
 
-// Channel returns the one spelling of a channel name: lower case, no '#'.
-func Channel(name string) string {
-	return strings.ToLower(strings.TrimPrefix(strings.TrimSpace(name), "#"))
-}
+// Fold returns the one spelling of a role or a tenant. It makes equal what
+// differs only in case, in width, or in how an accent is encoded.
+func Fold(name string) string { return strings.ToLower(norm.NFKC.String(name)) }
+
+// Channel is Fold for a channel, whose '#' is optional.
+func Channel(name string) string { return strings.TrimPrefix(strings.TrimSpace(Fold(name)), "#") }
 
 // A Capability is something that a node offers, written node/name.
 type Capability struct {
@@ -92,4 +96,9 @@ func NewID() string {
 	var id [16]byte
 	rand.Read(id[:])
 	return hex.EncodeToString(id[:])
+}
+
+// IsHex reports whether s is that many lower-case hexadecimal digits.
+func IsHex(s string, digits int) bool {
+	return len(s) == digits && strings.Trim(s, "0123456789abcdef") == ""
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A Reason is why a request was refused. The list is fixed: programs branch on it.
@@ -69,4 +70,10 @@ func AsRefusal(err error, reason Reason, message string) *Refusal {
 		return r
 	}
 	return Refuse(reason, "%s", message).Because(err.Error())
+}
+
+// IsRefusal reports whether err is a refusal for one of the given reasons.
+func IsRefusal(err error, reasons ...Reason) bool {
+	r, ok := errors.AsType[*Refusal](err)
+	return ok && slices.Contains(reasons, r.Reason)
 }

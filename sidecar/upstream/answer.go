@@ -6,20 +6,22 @@ import (
 	"strconv"
 
 	"irca/internal/hop"
+	"irca/internal/jsonrpc"
+	"irca/sidecar/mcp"
 )
 
 // whole is the answer to a call whose first message is its response.
-func whole(k *call, m message) *hop.Response {
+func whole(k *call, m jsonrpc.Frame) *hop.Response {
 	status := http.StatusOK
-	if m.isError && k.child.isModern() { // which gives some errors a status
-		switch code, _ := strconv.Atoi(string(m.at(m.code))); code {
-		case codeNoMethod:
+	if m.IsError && k.child.isModern() { // which gives some errors a status
+		switch code, _ := strconv.Atoi(string(m.At(m.Code))); code {
+		case jsonrpc.CodeNoMethod:
 			status = http.StatusNotFound
-		case codeHeaderMismatch, codeMissingCapability, codeUnsupportedVersion:
+		case jsonrpc.CodeHeaderMismatch, jsonrpc.CodeMissingCapability, jsonrpc.CodeUnsupportedVersion:
 			status = http.StatusBadRequest
 		}
 	}
-	return hop.Reply(status, "application/json", k.render(make([]byte, 0, len(m.line)+len(k.id)), m))
+	return hop.Reply(status, "application/json", k.render(make([]byte, 0, len(m.Text)+len(k.id)), m))
 }
 
 func streamed(events *eventStream) *hop.Response {
@@ -33,20 +35,20 @@ func streamed(events *eventStream) *hop.Response {
 func accepted() *hop.Response { return hop.Reply(http.StatusAccepted, "", nil) }
 
 func refusal(status int, id []byte, code int, text string) *hop.Response {
-	return hop.Reply(status, "application/json", errorMessage(id, code, text))
+	return hop.Reply(status, "application/json", jsonrpc.Error(id, code, text, nil))
 }
 
 func needSession(id []byte) *hop.Response {
-	return refusal(http.StatusBadRequest, id, codeInvalidRequest, "the request has no "+sessionHeader+" header: send initialize first")
+	return refusal(http.StatusBadRequest, id, jsonrpc.CodeInvalidRequest, "the request has no "+mcp.SessionHeader+" header: send initialize first")
 }
 
 // outcome returns resp unless there is an error, and answers those that are the client's.
 func outcome(resp *hop.Response, id []byte, err error) (*hop.Response, error) {
 	switch {
 	case errors.Is(err, errNoSession):
-		return refusal(http.StatusNotFound, id, codeInvalidRequest, err.Error()), nil
+		return refusal(http.StatusNotFound, id, jsonrpc.CodeInvalidRequest, err.Error()), nil
 	case errors.Is(err, errDuplicateID):
-		return refusal(http.StatusBadRequest, id, codeInvalidRequest, err.Error()), nil
+		return refusal(http.StatusBadRequest, id, jsonrpc.CodeInvalidRequest, err.Error()), nil
 	case err != nil:
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"math"
 	"strings"
+
+	"irca/internal/jsonrpc"
 )
 
 var (
@@ -25,14 +27,14 @@ type call struct {
 }
 
 // render appends a message of this call as its client must see it.
-func (k *call) render(dst []byte, m message) []byte {
+func (k *call) render(dst []byte, m jsonrpc.Frame) []byte {
 	if !k.child.isModern() {
-		return appendLine(dst, m.line)
+		return jsonrpc.AppendLine(dst, m.Text)
 	}
-	if !m.isResponse {
-		m.id = span{} // the server's own
+	if !m.IsResponse {
+		m.ID = jsonrpc.Span{} // the server's own
 	}
-	return appendLine(dst, m.line, edit{m.id, k.id}, edit{m.subscription, k.id}, edit{m.cancelled, k.id}, edit{m.token, k.token})
+	return jsonrpc.AppendLine(dst, m.Text, jsonrpc.Edit{At: m.ID, With: k.id}, jsonrpc.Edit{At: m.Subscription, With: k.id}, jsonrpc.Edit{At: m.Cancelled, With: k.id}, jsonrpc.Edit{At: m.Token, With: k.token})
 }
 
 // isHandshake reports whether the answer's status and header depend on the
@@ -51,7 +53,7 @@ func (k *call) abandon(cause error) {
 
 // send queues a line for the child.
 func (c *child) send(line []byte, limit int) error {
-	if !c.input.put(message{line: append(line, '\n')}, limit) {
+	if !c.input.put(jsonrpc.Frame{Text: append(line, '\n')}, limit) {
 		return notSent(errors.New("the server has stopped reading its input"))
 	}
 	c.queued++
@@ -95,20 +97,20 @@ func (c *child) cancel(k *call, cause error) {
 }
 
 // route takes pool.mu, and hands a message from the child to the stream it belongs on.
-func (c *child) route(m message) {
+func (c *child) route(m jsonrpc.Frame) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	if m.isResponse && !c.answered {
+	if m.IsResponse && !c.answered {
 		c.answered = true
 		delete(c.pool.crashes, c.caller)
 	}
 	switch k := c.callFor(m); {
-	case k == nil && (m.isResponse || c.isModern()):
-		c.log.Debug("dropped a message that no client waits for", "method", m.method)
+	case k == nil && (m.IsResponse || c.isModern()):
+		c.log.Debug("dropped a message that no client waits for", "method", m.Method)
 	case k == nil:
 		c.announce(m)
-	case m.isResponse, c.isModern() && m.cancelled.exists():
-		c.useful = c.useful || !m.isError && !k.isHandshake()
+	case m.IsResponse, c.isModern() && m.Cancelled.Exists():
+		c.useful = c.useful || !m.IsError && !k.isHandshake()
 		k.out.put(m, math.MaxInt)
 		c.end(k, io.EOF)
 	case !k.out.put(m, maxBacklog):
@@ -116,17 +118,17 @@ func (c *child) route(m message) {
 	}
 }
 
-func (c *child) callFor(m message) *call {
+func (c *child) callFor(m jsonrpc.Frame) *call {
 	switch {
-	case m.isResponse:
-		return c.calls[keyOf(m.at(m.id))]
-	case m.token.exists():
-		return c.tokens[keyOf(m.at(m.token))]
-	case c.isModern() && m.subscription.exists():
-		return c.calls[keyOf(m.at(m.subscription))]
-	case c.isModern() && m.cancelled.exists(): // how a server ends a subscription
-		return c.calls[keyOf(m.at(m.cancelled))]
-	case strings.HasSuffix(m.method, "/list_changed"), m.method == "notifications/resources/updated":
+	case m.IsResponse:
+		return c.calls[jsonrpc.Key(m.At(m.ID))]
+	case m.Token.Exists():
+		return c.tokens[jsonrpc.Key(m.At(m.Token))]
+	case c.isModern() && m.Subscription.Exists():
+		return c.calls[jsonrpc.Key(m.At(m.Subscription))]
+	case c.isModern() && m.Cancelled.Exists(): // how a server ends a subscription
+		return c.calls[jsonrpc.Key(m.At(m.Cancelled))]
+	case strings.HasSuffix(m.Method, "/list_changed"), m.Method == "notifications/resources/updated":
 		return nil
 	}
 	// Nothing on stdio says which call a log message or a server's request is
@@ -141,7 +143,7 @@ func (c *child) callFor(m message) *call {
 }
 
 // announce puts a message on the session's GET stream, or keeps it for one.
-func (c *child) announce(m message) {
+func (c *child) announce(m jsonrpc.Frame) {
 	if !c.listening {
 		c.events.put(m, maxUnattended)
 	} else if !c.events.put(m, maxBacklog) {

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +10,12 @@ import (
 	"runtime"
 	"sync"
 	"time"
+
+	"irca/internal/jsonrpc"
+	"irca/sidecar/mcp"
 )
 
 const (
-	maxLine    = 64 << 20
 	maxLogLine = 16 << 10 // longer ones are logged in pieces
 	// maxBacklog bounds what waits for a child, or a client, that reads too slowly.
 	maxBacklog = 16 << 20
@@ -22,7 +23,7 @@ const (
 	maxUnattended = 1 << 20
 )
 
-var errLongLine = fmt.Errorf("the server wrote a line of over %d MiB", maxLine>>20)
+var errLongLine = fmt.Errorf("the server wrote a line of over %d MiB", mcp.MaxMessage>>20)
 
 // An owner is whom a child serves: one legacy session, or with no session, all
 // of a caller's modern requests.
@@ -99,7 +100,7 @@ func (c *child) feed(stdin io.Writer) (written int) {
 		if err != nil {
 			return written
 		}
-		n, err := stdin.Write(m.line)
+		n, err := stdin.Write(m.Text)
 		if n > 0 {
 			written++
 		}
@@ -112,9 +113,11 @@ func (c *child) feed(stdin io.Writer) (written int) {
 func (c *child) consume(stdout io.Reader) error {
 	r := bufio.NewReaderSize(stdout, 64<<10)
 	for {
-		line, err := readLine(r)
-		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
-		if m, ok := scan(line); ok && err == nil {
+		line, whole, err := mcp.ReadLine(r, mcp.MaxMessage)
+		if !whole || len(line) > mcp.MaxMessage {
+			return errLongLine
+		}
+		if m, ok := jsonrpc.Scan(line); ok && err == nil {
 			c.route(m)
 		} else if len(line) > 0 {
 			c.log.Warn("skipped server output that is not JSON-RPC", "start", string(line[:min(len(line), 200)]))
@@ -122,21 +125,6 @@ func (c *child) consume(stdout io.Reader) error {
 		if err != nil {
 			return err
 		}
-	}
-}
-
-// readLine is linear in the line's length and keeps no large buffer, unlike bufio.Scanner.
-func readLine(r *bufio.Reader) ([]byte, error) {
-	var pieces [][]byte
-	for size := 0; ; {
-		piece, more, err := r.ReadLine()
-		if size += len(piece); size > maxLine {
-			return nil, errLongLine
-		}
-		if !more {
-			return bytes.Join(append(pieces, piece), nil), err
-		}
-		pieces = append(pieces, bytes.Clone(piece))
 	}
 }
 

@@ -3,13 +3,15 @@ package upstream
 import (
 	"sync"
 	"unsafe"
+
+	"irca/internal/jsonrpc"
 )
 
 // A queue passes messages to one reader, and refuses rather than block the writer.
 type queue struct {
 	mu       sync.Mutex // guards the rest
 	changed  sync.Cond
-	messages []message
+	messages []jsonrpc.Frame
 	bytes    int
 	err      error // what take returns once messages is empty
 }
@@ -20,10 +22,10 @@ func newQueue() *queue {
 	return q
 }
 
-func footprint(m message) int { return cap(m.line) + int(unsafe.Sizeof(m)) }
+func footprint(m jsonrpc.Frame) int { return cap(m.Text) + int(unsafe.Sizeof(m)) }
 
 // put adds m unless the queue has ended or already holds limit bytes.
-func (q *queue) put(m message, limit int) bool {
+func (q *queue) put(m jsonrpc.Frame, limit int) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.err != nil || q.bytes >= limit {
@@ -45,17 +47,17 @@ func (q *queue) end(err error) {
 }
 
 // take waits for the next message, or for the end.
-func (q *queue) take() (message, error) {
+func (q *queue) take() (jsonrpc.Frame, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for len(q.messages) == 0 {
 		if q.err != nil {
-			return message{}, q.err
+			return jsonrpc.Frame{}, q.err
 		}
 		q.changed.Wait()
 	}
 	m := q.messages[0]
-	q.messages[0] = message{}
+	q.messages[0] = jsonrpc.Frame{}
 	q.messages, q.bytes = q.messages[1:], q.bytes-footprint(m)
 	return m, nil
 }
@@ -63,12 +65,12 @@ func (q *queue) take() (message, error) {
 // An eventStream is a queue as a body of server-sent events.
 type eventStream struct {
 	from    *queue
-	render  func(dst []byte, m message) []byte
+	render  func(dst []byte, m jsonrpc.Frame) []byte
 	onClose func()
 	unread  []byte
 }
 
-func (s *eventStream) add(m message) {
+func (s *eventStream) add(m jsonrpc.Frame) {
 	s.unread = append(s.render([]byte("event: message\ndata: "), m), "\n\n"...)
 }
 

@@ -20,16 +20,14 @@ import (
 	"time"
 
 	"irca/internal/hop"
+	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
+	"irca/sidecar/mcp"
 )
 
 const (
 	defaultMaxChildren = 64
 	defaultIdleTimeout = 10 * time.Minute
-
-	sessionHeader = "Mcp-Session-Id"
-	versionHeader = "Mcp-Protocol-Version"
-	firstModern   = "2026-07-28"
 )
 
 var errBodyClosed = errors.New("the response was closed")
@@ -87,7 +85,7 @@ func findCommand(name, dir string) (path string, err error) {
 }
 
 func (s *stdio) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
-	o := owner{req.Header.Get(CallerHeader), req.Header.Get(sessionHeader)}
+	o := owner{req.Header.Get(CallerHeader), req.Header.Get(mcp.SessionHeader)}
 	switch {
 	case o.caller == "":
 		return nil, notSent(errors.New("the request has no " + CallerHeader + " header"))
@@ -111,7 +109,7 @@ func (s *stdio) Do(ctx context.Context, req *hop.Request) (*hop.Response, error)
 	return resp, nil
 }
 
-func hasModernHeader(req *hop.Request) bool { return req.Header.Get(versionHeader) >= firstModern }
+func hasModernHeader(req *hop.Request) bool { return mcp.IsModern(req.Header.Get(mcp.VersionHeader)) }
 
 // A request is a client's message, parsed.
 type request struct {
@@ -123,10 +121,10 @@ type request struct {
 func (s *stdio) post(ctx context.Context, o owner, req *hop.Request) (*hop.Response, error) {
 	root, err := strictjson.Parse(req.Body)
 	if err != nil {
-		return refusal(http.StatusBadRequest, nil, codeParse, err.Error()), nil
+		return refusal(http.StatusBadRequest, nil, jsonrpc.CodeParse, err.Error()), nil
 	}
 	meta := root.Get("params").Get("_meta")
-	r := request{req.Body, root.Get("method").Text(), root.Get("id"), meta.Get("progressToken"), meta.Get(versionKey)}
+	r := request{req.Body, root.Get("method").Text(), root.Get("id"), meta.Get("progressToken"), meta.Get(mcp.VersionKey)}
 	hasID := r.id.Kind() == strictjson.String || r.id.Kind() == strictjson.Number
 	isCall := r.method != "" && hasID
 	isNotification := r.method != "" && !r.id.Exists()
@@ -134,7 +132,7 @@ func (s *stdio) post(ctx context.Context, o owner, req *hop.Request) (*hop.Respo
 
 	switch {
 	case !isCall && !isNotification && !isResponse:
-		return refusal(http.StatusBadRequest, nil, codeInvalidRequest, "the body must be one JSON-RPC message, not a batch, and an id must be a string or a number"), nil
+		return refusal(http.StatusBadRequest, nil, jsonrpc.CodeInvalidRequest, "the body must be one JSON-RPC message, not a batch, and an id must be a string or a number"), nil
 	case isCall && r.method == "initialize":
 		return s.initialize(ctx, owner{o.caller, rand.Text()}, r)
 	case isCall && r.version.Exists() && r.method == "server/discover":
@@ -150,7 +148,7 @@ func (s *stdio) post(ctx context.Context, o owner, req *hop.Request) (*hop.Respo
 	case isCall:
 		return s.call(ctx, o, r)
 	}
-	line := appendLine(nil, r.body)
+	line := jsonrpc.AppendLine(nil, r.body)
 	return outcome(accepted(), nil, s.with(o, false, func(c *child) error { return c.send(line, maxBacklog) }))
 }
 
@@ -163,8 +161,8 @@ func (s *stdio) open(ctx context.Context, o owner, r request) (k *call, release 
 			token = id
 		}
 	}
-	k.key, k.tokenKey = keyOf(id), keyOf(token)
-	line := appendLine(nil, r.body, edit{spanOf(r.id), id}, edit{spanOf(r.token), token})
+	k.key, k.tokenKey = jsonrpc.Key(id), jsonrpc.Key(token)
+	line := jsonrpc.AppendLine(nil, r.body, jsonrpc.Edit{At: jsonrpc.SpanOf(r.id), With: id}, jsonrpc.Edit{At: jsonrpc.SpanOf(r.token), With: token})
 	start := o.session == "" || r.method == "initialize"
 	if err := s.with(o, start, func(c *child) error { return c.begin(k, line) }); err != nil {
 		return nil, nil, err
@@ -188,7 +186,7 @@ func (s *stdio) call(ctx context.Context, o owner, r request) (*hop.Response, er
 		return outcome(nil, r.id.Raw(), err)
 	}
 	first, err := k.out.take()
-	if err == nil && !first.isResponse {
+	if err == nil && !first.IsResponse {
 		events := &eventStream{from: k.out, render: k.render, onClose: release}
 		events.add(first)
 		return streamed(events), nil
@@ -208,15 +206,15 @@ func (s *stdio) initialize(ctx context.Context, o owner, r request) (*hop.Respon
 	}
 	defer release()
 	m, err := k.out.take()
-	if err != nil || m.isError {
+	if err != nil || m.IsError {
 		s.retireIf(func(c *child) bool { return c == k.child })
 	}
 	if err != nil {
 		return nil, err
 	}
 	resp := whole(k, m)
-	if !m.isError {
-		resp.Header.Set(sessionHeader, o.session)
+	if !m.IsError {
+		resp.Header.Set(mcp.SessionHeader, o.session)
 	}
 	return resp, nil
 }
@@ -232,7 +230,7 @@ func (s *stdio) discover(ctx context.Context, o owner, r request) (*hop.Response
 	}
 	defer release()
 	m, err := k.out.take()
-	offered := err == nil && !m.isError && bytes.Contains(m.line, r.version.Raw())
+	offered := err == nil && !m.IsError && bytes.Contains(m.Text, r.version.Raw())
 	s.mu.Lock()
 	if k.child.useful = k.child.useful || offered; !k.child.useful && k.child.isIdle() {
 		s.retire(k.child)
@@ -241,10 +239,10 @@ func (s *stdio) discover(ctx context.Context, o owner, r request) (*hop.Response
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
-		return refusal(http.StatusBadRequest, k.id, codeNoMethod, "the server did not answer server/discover: use initialize"), nil
+		return refusal(http.StatusBadRequest, k.id, jsonrpc.CodeNoMethod, "the server did not answer server/discover: use initialize"), nil
 	}
 	resp := whole(k, m)
-	if m.isError {
+	if m.IsError {
 		resp.Status = http.StatusBadRequest
 	}
 	return resp, nil
@@ -252,7 +250,7 @@ func (s *stdio) discover(ctx context.Context, o owner, r request) (*hop.Response
 
 // listen opens a session's GET stream, in place of any earlier one.
 func (s *stdio) listen(ctx context.Context, o owner) (*hop.Response, error) {
-	events := &eventStream{render: func(dst []byte, m message) []byte { return appendLine(dst, m.line) }}
+	events := &eventStream{render: func(dst []byte, m jsonrpc.Frame) []byte { return jsonrpc.AppendLine(dst, m.Text) }}
 	err := s.with(o, false, func(c *child) error {
 		if c.listening {
 			c.detach(io.EOF)

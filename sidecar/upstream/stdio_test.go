@@ -19,15 +19,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"irca/internal/hop"
+	"irca/internal/jsonrpc"
+	"irca/sidecar/mcp"
 )
 
 const (
 	initialize = `{"jsonrpc":"2.0","id":0,"method":"initialize"}`
 	ping       = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
-	discover   = `{"jsonrpc":"2.0","id":"p","method":"server/discover","params":{"_meta":{"` + versionKey + `":"2026-07-28"}}}`
+	discover   = `{"jsonrpc":"2.0","id":"p","method":"server/discover","params":{"_meta":{"` + mcp.VersionKey + `":"2026-07-28"}}}`
 
 	done     = `{"jsonrpc":"2.0","id":ID,"result":{}}`
 	progress = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":TOKEN}}`
@@ -52,7 +54,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 // modern is a request with params, each followed by a comma.
 func modern(id, params string) string {
-	return `{"jsonrpc":"2.0","method":"m","params":{` + params + `"_meta":{"progressToken":"t","` + versionKey + `":"2026-07-28"}},"id":` + id + `}`
+	return `{"jsonrpc":"2.0","method":"m","params":{` + params + `"_meta":{"progressToken":"t","` + mcp.VersionKey + `":"2026-07-28"}},"id":` + id + `}`
 }
 
 func legacy(id, params string) string {
@@ -73,7 +75,7 @@ func events(id string, lines ...string) string {
 }
 
 func postAs(caller, session, body string) *hop.Request {
-	return &hop.Request{Method: "POST", Body: []byte(body), Header: hop.Header{{Name: CallerHeader, Value: caller}, {Name: sessionHeader, Value: session}}}
+	return &hop.Request{Method: "POST", Body: []byte(body), Header: hop.Header{{Name: CallerHeader, Value: caller}, {Name: mcp.SessionHeader, Value: session}}}
 }
 
 func bare(method, caller, session string) *hop.Request {
@@ -82,7 +84,7 @@ func bare(method, caller, session string) *hop.Request {
 	return req
 }
 
-func text(resp *hop.Response) string { return string(must(hop.ReadAll(resp, 2*maxLine))) }
+func text(resp *hop.Response) string { return string(must(hop.ReadAll(resp, 2*mcp.MaxMessage))) }
 
 type pids struct{ PID, Grandchild int }
 
@@ -168,7 +170,7 @@ func (r *rig) expectError(req *hop.Request, notSent bool, part string) {
 
 func (r *rig) session(caller string) string {
 	r.t.Helper()
-	return r.expect(200, postAs(caller, "", initialize)).Header.Get(sessionHeader)
+	return r.expect(200, postAs(caller, "", initialize)).Header.Get(mcp.SessionHeader)
 }
 
 func equal(t *testing.T, got, want string) {
@@ -186,7 +188,7 @@ func expectNext(t *testing.T, resp *hop.Response, want string) {
 }
 
 func TestSDKClientAndServer(t *testing.T) {
-	for _, version := range []string{"2025-11-25", firstModern} {
+	for _, version := range []string{"2025-11-25", mcp.Modern} {
 		t.Run(version, func(t *testing.T) {
 			r := newRig(t, "sdk", StdioConfig{})
 			server := hop.NewServer(hop.ServerConfig{Handler: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
@@ -198,18 +200,18 @@ func TestSDKClientAndServer(t *testing.T) {
 			t.Cleanup(func() { _ = server.Shutdown(t.Context()) })
 
 			var progressed, changed atomic.Bool
-			client := mcp.NewClient(&mcp.Implementation{Name: "c", Version: "1"}, &mcp.ClientOptions{
-				ProgressNotificationHandler: func(_ context.Context, req *mcp.ProgressNotificationClientRequest) {
+			client := sdk.NewClient(&sdk.Implementation{Name: "c", Version: "1"}, &sdk.ClientOptions{
+				ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
 					progressed.Store(req.Params.ProgressToken == "mine")
 				},
-				ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { changed.Store(true) },
+				ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { changed.Store(true) },
 			})
-			session := must(client.Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: "http://" + l.Addr().String()}, &mcp.ClientSessionOptions{ProtocolVersion: version}))
+			session := must(client.Connect(t.Context(), &sdk.StreamableClientTransport{Endpoint: "http://" + l.Addr().String()}, &sdk.ClientSessionOptions{ProtocolVersion: version}))
 			defer session.Close()
 			equal(t, session.InitializeResult().ProtocolVersion, version)
 			call := func(name string) string {
-				result := must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: name, Meta: mcp.Meta{"progressToken": "mine"}}))
-				return result.Content[0].(*mcp.TextContent).Text
+				result := must(session.CallTool(t.Context(), &sdk.CallToolParams{Name: name, Meta: mcp.Meta{"progressToken": "mine"}}))
+				return result.Content[0].(*sdk.TextContent).Text
 			}
 			equal(t, call("work"), "done")
 			eventually(t, "progress", progressed.Load)
@@ -217,7 +219,7 @@ func TestSDKClientAndServer(t *testing.T) {
 				time.Sleep(50 * time.Millisecond) // the server debounces changes
 				return call("grow") == "grew" && changed.Load()
 			})
-			if version != firstModern {
+			if version != mcp.Modern {
 				equal(t, call("ask"), "asked")
 			}
 		})
@@ -256,7 +258,7 @@ func TestBadRequestsStartNothing(t *testing.T) {
 	r.expect(400, bare("GET", "a", ""))
 	r.expect(405, bare("PUT", "a", ""))
 	modernGet := bare("GET", "a", "")
-	modernGet.Header.Set(versionHeader, firstModern)
+	modernGet.Header.Set(mcp.VersionHeader, mcp.Modern)
 	r.expect(405, modernGet)
 	r.awaitProcesses(0)
 }
@@ -317,14 +319,14 @@ func TestLegacyRouting(t *testing.T) {
 }
 
 func TestModernCallsWithEqualIDsStayApart(t *testing.T) {
-	const tagged = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed","params":{"_meta":{"` + subscriptionKey + `":ID}}}`
+	const tagged = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed","params":{"_meta":{"` + jsonrpc.SubscriptionKey + `":ID}}}`
 	const ended = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":ID}}`
 	r := newRig(t, "puppet", StdioConfig{})
 	open := r.expect(200, postAs("a", "", modern(`"x"`, say(tagged))))
 	var calls sync.WaitGroup
 	for i := range 20 {
 		calls.Go(func() {
-			result := fmt.Sprintf(`{"id":ID,"result":{"n":%d,"_meta":{%q:ID}}}`, i, subscriptionKey)
+			result := fmt.Sprintf(`{"id":ID,"result":{"n":%d,"_meta":{%q:ID}}}`, i, jsonrpc.SubscriptionKey)
 			equal(t, text(must(r.Do(t.Context(), postAs("a", "", modern(`"x"`, say(progress, tagged, result)))))), events(`"x"`, progress, tagged, result))
 		})
 	}
@@ -344,7 +346,7 @@ func TestModernCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	resp := must(r.Do(ctx, postAs("a", "", modern("7", say(progress)))))
 	stray := postAs("a", "", `{"method":"notifications/cancelled","params":{"requestId":2,"reason":"stray"}}`)
-	stray.Header.Set(versionHeader, firstModern)
+	stray.Header.Set(mcp.VersionHeader, mcp.Modern)
 	r.expect(202, stray)
 	cancel()
 	r.awaitLog(`"params":{"requestId":2}`)
@@ -372,7 +374,7 @@ func TestProbeOfALegacyServerFallsBack(t *testing.T) {
 func TestRefusedInitializeLeavesNoSession(t *testing.T) {
 	r := newRig(t, "puppet", StdioConfig{})
 	resp := r.expect(200, postAs("a", "", `{"id":0,"method":"initialize","params":{`+say(logged, `{"id":0,"error":{}}`)+`"x":0}}`))
-	equal(t, resp.Header.Get(sessionHeader)+text(resp), `{"id":0,"error":{}}`)
+	equal(t, resp.Header.Get(mcp.SessionHeader)+text(resp), `{"id":0,"error":{}}`)
 	r.awaitProcesses(0)
 }
 
@@ -388,7 +390,7 @@ func TestSlowReaderLosesOnlyItsOwnStream(t *testing.T) {
 }
 
 func TestLineLimit(t *testing.T) {
-	for size, want := range map[int]error{maxLine: nil, maxLine + 1: errLongLine} {
+	for size, want := range map[int]error{mcp.MaxMessage: nil, mcp.MaxMessage + 1: errLongLine} {
 		line, err := readLine(bufio.NewReader(io.MultiReader(bytes.NewReader(make([]byte, size)), strings.NewReader("\r\n"))))
 		if !errors.Is(err, want) || err == nil && len(line) != size {
 			t.Errorf("%d bytes: got %d, %v", size, len(line), err)

@@ -1,0 +1,92 @@
+package jsonrpc
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+
+	"irca/internal/strictjson"
+)
+
+// The error codes of JSON-RPC and MCP.
+const (
+	CodeParse              = -32700
+	CodeInvalidRequest     = -32600
+	CodeNoMethod           = -32601
+	CodeInvalidParams      = -32602
+	CodeHeaderMismatch     = -32020
+	CodeMissingCapability  = -32021
+	CodeUnsupportedVersion = -32022
+)
+
+// An Object is a JSON object built from values that are already JSON. The zero Object is empty.
+type Object struct{ members []byte }
+
+// With returns o with one more member, unless value is empty. Like append, it may reuse o.
+func (o Object) With(name string, value []byte) Object {
+	if len(value) == 0 {
+		return o
+	}
+	o.members = strictjson.AppendQuote(append(o.members, ','), name)
+	o.members = append(append(o.members, ':'), value...)
+	return o
+}
+
+// WithText is With for a string.
+func (o Object) WithText(name, value string) Object { return o.With(name, strictjson.Quote(value)) }
+
+// JSON returns the object's text.
+func (o Object) JSON() []byte {
+	return slices.Concat([]byte("{"), bytes.TrimPrefix(o.members, []byte(",")), []byte("}"))
+}
+
+// Array returns the JSON array of values that are already JSON.
+func Array(values ...[]byte) []byte {
+	return slices.Concat([]byte("["), bytes.Join(values, []byte(",")), []byte("]"))
+}
+
+func envelope(id []byte) Object { return Object{}.WithText("jsonrpc", "2.0").With("id", id) }
+
+// Request returns a request or, with no id, a notification.
+func Request(id []byte, method string, params []byte) []byte {
+	return envelope(id).WithText("method", method).With("params", params).JSON()
+}
+
+// Result returns a successful response.
+func Result(id, result []byte) []byte { return envelope(id).With("result", result).JSON() }
+
+// Error returns an error response. Its id and data may be empty.
+func Error(id []byte, code int, message string, data []byte) []byte {
+	if len(id) == 0 {
+		id = []byte("null")
+	}
+	body := Object{}.With("code", []byte(strconv.Itoa(code))).WithText("message", message).With("data", data)
+	return envelope(id).With("error", body.JSON()).JSON()
+}
+
+// An Edit replaces the value at a span. It does nothing if either is absent.
+type Edit struct {
+	At   Span
+	With []byte
+}
+
+// AppendLine appends valid JSON as one line, with edits that do not overlap.
+// In JSON a raw line break can only be white space, so no token changes.
+func AppendLine(dst, text []byte, edits ...Edit) []byte {
+	slices.SortFunc(edits, func(a, b Edit) int { return a.At.Start - b.At.Start })
+	begin, done := len(dst), 0
+	for _, e := range edits {
+		if e.At.Exists() && e.With != nil {
+			dst = append(append(dst, text[done:e.At.Start]...), e.With...)
+			done = e.At.End
+		}
+	}
+	dst = append(dst, text[done:]...)
+	for _, lineBreak := range []byte("\r\n") {
+		rest := dst[begin:]
+		for i := bytes.IndexByte(rest, lineBreak); i >= 0; i = bytes.IndexByte(rest, lineBreak) {
+			rest[i], rest = ' ', rest[i+1:]
+		}
+	}
+	return dst
+}

@@ -1,0 +1,140 @@
+package mcp
+
+import (
+	"errors"
+	"net/http"
+
+	"irca/internal/hop"
+	"irca/internal/jsonrpc"
+	"irca/internal/strictjson"
+	"irca/internal/wire"
+)
+
+const (
+	// CodeRefused is the JSON-RPC code of a refusal. MCP reserves -32768 to -32000.
+	CodeRefused = -31000
+
+	// RefusalHeader tells an egress that an answer is the ingress's refusal, not
+	// the server's. No server can set it, since TrimResponse drops it.
+	RefusalHeader = "Irca-Refusal"
+)
+
+// A Fault is a refusal for which MCP prescribes the status and the code.
+type Fault struct {
+	Status  int
+	Code    int
+	Refusal *wire.Refusal
+	Data    jsonrpc.Object // what else the protocol wants in error.data
+}
+
+func (f *Fault) Error() string { return f.Refusal.Error() }
+func (f *Fault) Unwrap() error { return f.Refusal }
+
+func fault(status, code int, problem string) *Fault {
+	return &Fault{Status: status, Code: code, Refusal: wire.Refuse(wire.Malformed, "%s", problem)}
+}
+
+// UnsupportedVersion is the fault for a modern request of a revision that is not among supported.
+func UnsupportedVersion(m *Message, supported []string) *Fault {
+	f := fault(http.StatusBadRequest, jsonrpc.CodeUnsupportedVersion, "that revision of MCP is not supported here")
+	f.Data = f.Data.With("supported", Strings(supported)).WithText("requested", m.Version)
+	return f
+}
+
+// SessionGone is the fault that makes a legacy client start a new session.
+func SessionGone() *Fault {
+	return &Fault{Status: http.StatusNotFound, Code: jsonrpc.CodeInvalidRequest, Refusal: wire.Refuse(wire.NotFound, "the session was not found: send initialize again")}
+}
+
+// ErrTooLarge returns the refusal of a request past MaxRequest.
+func ErrTooLarge() *wire.Refusal {
+	return wire.Refuse(wire.TooLarge, "the request is larger than %d MiB: pass a reference to the data instead", MaxRequest>>20)
+}
+
+// TooLarge is ErrTooLarge as a response.
+func TooLarge() *hop.Response { return new(Message).Refuse(ErrTooLarge()) }
+
+// Strings returns a JSON array of strings.
+func Strings(values []string) []byte {
+	quoted := make([][]byte, len(values))
+	for i, value := range values {
+		quoted[i] = strictjson.Quote(value)
+	}
+	return jsonrpc.Array(quoted...)
+}
+
+// Result returns the message that gives result to m, in the form of m's era.
+func (m *Message) Result(result jsonrpc.Object) []byte {
+	if m.Version != "" {
+		result = result.WithText("resultType", "complete")
+	}
+	return jsonrpc.Result(m.ID, result.JSON())
+}
+
+// Answer is Result as a whole response.
+func (m *Message) Answer(result jsonrpc.Object) *hop.Response {
+	return hop.Reply(http.StatusOK, JSON, m.Result(result))
+}
+
+// AnswerPrivately is Answer for a result that modern clients could cache, and
+// must not: it is for this caller, under the current policy.
+func (m *Message) AnswerPrivately(result jsonrpc.Object) *hop.Response {
+	if m.Version != "" {
+		result = result.With("ttlMs", []byte("0")).WithText("cacheScope", "private")
+	}
+	return m.Answer(result)
+}
+
+// AnswerList answers a list method with all entries on one page, since a page
+// count would tell of hidden ones.
+func (m *Message) AnswerList(entries [][]byte) *hop.Response {
+	return m.AnswerPrivately(jsonrpc.Object{}.With(ListMember(m.Method), jsonrpc.Array(entries...)))
+}
+
+// Refusal returns the message that refuses m.
+func (m *Message) Refusal(refusal *wire.Refusal) []byte {
+	return m.errorWith(CodeRefused, refusal, jsonrpc.Object{})
+}
+
+func (m *Message) errorWith(code int, refusal *wire.Refusal, data jsonrpc.Object) []byte {
+	return jsonrpc.Error(m.ID, code, refusal.Message, data.WithText("id", refusal.ID).WithText("reason", string(refusal.Reason)).JSON())
+}
+
+// Refuse returns the response that refuses m. A request's refusal travels in
+// HTTP 200, the one form in which every client keeps the code and the message.
+func (m *Message) Refuse(err error) *hop.Response {
+	if f, prescribed := errors.AsType[*Fault](err); prescribed {
+		return hop.Reply(f.Status, JSON, m.errorWith(f.Code, f.Refusal, f.Data))
+	}
+	refusal := wire.AsRefusal(err, wire.UpstreamUnavailable, "the request could not be served; try again")
+	resp := hop.Reply(http.StatusOK, JSON, m.Refusal(refusal))
+	if resp.Header.Set(RefusalHeader, string(refusal.Reason)); m.ID == nil {
+		resp.Status = statusWithoutID(refusal.Reason)
+	}
+	return resp
+}
+
+// statusWithoutID avoids 401 and 404, on which clients start a login or a new session.
+func statusWithoutID(reason wire.Reason) int {
+	switch reason {
+	case wire.Malformed:
+		return http.StatusBadRequest
+	case wire.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case wire.RateLimited:
+		return http.StatusTooManyRequests
+	case wire.GatewayUnavailable, wire.UpstreamUnavailable, wire.StaleState:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusForbidden
+}
+
+// RefusalIn returns the refusal in a message that Refuse made, or nil.
+func RefusalIn(message strictjson.Value) *wire.Refusal {
+	failure := message.Get("error")
+	data := failure.Get("data")
+	if data.Get("reason").Text() == "" {
+		return nil
+	}
+	return &wire.Refusal{ID: data.Get("id").Text(), Reason: wire.Reason(data.Get("reason").Text()), Message: failure.Get("message").Text()}
+}

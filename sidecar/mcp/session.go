@@ -1,0 +1,193 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"irca/internal/hop"
+	"irca/internal/jsonrpc"
+	"irca/internal/strictjson"
+	"irca/internal/version"
+	"irca/internal/wire"
+)
+
+// ErrRejected marks a server's JSON-RPC error, or an answer that is not MCP.
+var ErrRejected = errors.New("the server did not accept the request")
+
+// A Session is irca's side of a conversation with a server of either era. It is
+// safe for concurrent use.
+type Session struct {
+	Version string
+	id      string // Mcp-Session-Id, if the server gave one
+	lastID  atomic.Uint64
+}
+
+// Implementation returns irca's clientInfo or serverInfo.
+func Implementation() []byte {
+	return jsonrpc.Object{}.WithText("name", "irca").WithText("version", version.String()).JSON()
+}
+
+// Connect opens a session in the newest era that the server speaks, and returns
+// the revisions that it offers.
+func Connect(ctx context.Context, server hop.Handler) (*Session, []string, error) {
+	session := &Session{Version: Modern}
+	discovered, err := session.Call(ctx, server, MethodDiscover, jsonrpc.Object{})
+	if errors.Is(err, hop.ErrNotSent) {
+		return nil, nil, err
+	}
+	var versions []string
+	for v := range discovered.Get("supportedVersions").Elements() {
+		versions = append(versions, v.Text())
+	}
+	if slices.Contains(versions, Modern) {
+		return session, versions, nil
+	}
+	if session, err = Initialize(ctx, server); err != nil {
+		return nil, nil, err
+	}
+	return session, append(versions, session.Version), nil
+}
+
+// Initialize opens a legacy session.
+func Initialize(ctx context.Context, server hop.Handler) (*Session, error) {
+	s := new(Session)
+	params := jsonrpc.Object{}.WithText("protocolVersion", Legacy).With("capabilities", []byte("{}")).With("clientInfo", Implementation())
+	resp, err := server.Do(ctx, s.Request(&Message{ID: s.NextID(), Method: MethodInitialize}, params, jsonrpc.Object{}, nil))
+	if err != nil {
+		return nil, err
+	}
+	s.id = resp.Header.Get(SessionHeader)
+	result, err := s.result(ctx, server, MethodInitialize, resp)
+	if err != nil {
+		return nil, err
+	}
+	if s.Version = result.Get("protocolVersion").Text(); s.Version == "" || IsModern(s.Version) {
+		return nil, fmt.Errorf("%w: initialize named no revision that has a handshake", ErrRejected)
+	}
+	return s, s.Send(ctx, server, jsonrpc.Request(nil, "notifications/initialized", nil))
+}
+
+// NextID returns an id that no other request of the session has.
+func (s *Session) NextID() []byte { return strconv.AppendUint(nil, s.lastID.Add(1), 10) }
+
+// Request returns the HTTP request for m's id, method and name, with the given
+// params and _meta. In the modern era it declares capabilities, or none.
+func (s *Session) Request(m *Message, params, meta jsonrpc.Object, capabilities []byte) *hop.Request {
+	if IsModern(s.Version) {
+		if m.Version = s.Version; capabilities == nil {
+			capabilities = []byte("{}")
+		}
+		meta = meta.WithText(VersionKey, s.Version).With(CapabilitiesKey, capabilities).With(ClientInfoKey, Implementation())
+	}
+	if encoded := meta.JSON(); len(encoded) > len("{}") {
+		params = params.With("_meta", encoded)
+	}
+	return s.within(m.Post(jsonrpc.Request(m.ID, m.Method, params.JSON())))
+}
+
+func (s *Session) within(req *hop.Request) *hop.Request {
+	if s.Version != "" {
+		req.Header.Set(VersionHeader, s.Version)
+	}
+	if s.id != "" {
+		req.Header.Set(SessionHeader, s.id)
+	}
+	return req
+}
+
+// Call sends a request and returns its result. A refusal by the mesh is a *wire.Refusal.
+func (s *Session) Call(ctx context.Context, server hop.Handler, method string, params jsonrpc.Object) (strictjson.Value, error) {
+	parsed, _ := strictjson.Parse(params.JSON()) // what is not valid is the server's to refuse
+	m := &Message{ID: s.NextID(), Method: method, Name: parsed.Get("name").Text()}
+	resp, err := server.Do(ctx, s.Request(m, params, jsonrpc.Object{}, nil))
+	if err != nil {
+		return strictjson.Value{}, err
+	}
+	return s.result(ctx, server, method, resp)
+}
+
+func (s *Session) result(ctx context.Context, server hop.Handler, method string, resp *hop.Response) (strictjson.Value, error) {
+	defer resp.Body.Close()
+	for reader := NewReader(resp); ; {
+		frame, err := s.Next(ctx, server, reader)
+		if errors.Is(err, io.EOF) {
+			err = fmt.Errorf("%w: %s got HTTP %d and no MCP answer", ErrRejected, method, resp.Status)
+		}
+		if err != nil {
+			return strictjson.Value{}, err
+		}
+		if !frame.IsResponse {
+			continue
+		}
+		message, err := strictjson.Parse(frame.Text)
+		if err != nil {
+			return strictjson.Value{}, fmt.Errorf("%w: the answer to %s: %w", ErrRejected, method, err)
+		}
+		if !frame.IsError {
+			return message.Get("result"), nil
+		}
+		if refusal := RefusalIn(message); refusal != nil && resp.Header.Get(RefusalHeader) != "" {
+			return strictjson.Value{}, refusal
+		}
+		return strictjson.Value{}, &ServerError{method, string(frame.At(frame.Code)), message.Get("error").Get("message").Text()}
+	}
+}
+
+// Next returns the next response or notification. It answers the server's own
+// requests, which would otherwise wait for ever.
+func (s *Session) Next(ctx context.Context, server hop.Handler, reader *Reader) (jsonrpc.Frame, error) {
+	for {
+		frame, err := reader.Next()
+		if err != nil || frame.IsResponse || !frame.ID.Exists() {
+			return frame, err
+		}
+		answer := jsonrpc.Error(frame.At(frame.ID), jsonrpc.CodeNoMethod, "this client cannot answer that; connect through /mcp/NODE", nil)
+		if frame.Method == "ping" {
+			answer = jsonrpc.Result(frame.At(frame.ID), []byte("{}"))
+		}
+		if err := s.Send(ctx, server, answer); err != nil {
+			// Not wrapped: it says nothing of the request that is being answered.
+			return frame, errors.New("could not answer the server's request: " + err.Error())
+		}
+	}
+}
+
+// Send sends a legacy notification or response.
+func (s *Session) Send(ctx context.Context, server hop.Handler, message []byte) error {
+	return discard(server.Do(ctx, s.within(new(Message).Post(message))))
+}
+
+// Close ends the session at the server, if it has one there.
+func (s *Session) Close(ctx context.Context, server hop.Handler) error {
+	if s.id == "" {
+		return nil
+	}
+	return discard(server.Do(ctx, s.within(&hop.Request{Method: http.MethodDelete, Path: "/mcp"})))
+}
+
+func discard(resp *hop.Response, err error) error {
+	if err == nil {
+		_, err = hop.ReadAll(resp, wire.MaxDefinition)
+	}
+	return err
+}
+
+// SessionLost reports whether a server turned a request away for its session,
+// before running it. MCP prescribes 404 for that, and some servers say 400.
+func SessionLost(req *hop.Request, resp *hop.Response) bool {
+	return (resp.Status == http.StatusNotFound || resp.Status == http.StatusBadRequest) && req.Header.Get(SessionHeader) != ""
+}
+
+// A ServerError is a server's JSON-RPC error.
+type ServerError struct{ Method, Code, Message string }
+
+func (e *ServerError) Error() string {
+	return fmt.Sprintf("%s failed with error %s: %.300q", e.Method, e.Code, e.Message)
+}
+func (e *ServerError) Unwrap() error { return ErrRejected }
