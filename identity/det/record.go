@@ -1,0 +1,26 @@
+package det
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"irca/internal/audit"
+)
+
+// Record returns the audit record of an event that happened under these claims,
+// so that the gateway's and the ingress's records of one call read alike.
+func (c *Claims) Record(event audit.Event, caller, instance string) audit.Record {
+	r := audit.Record{
+		Event: event, ID: c.DecisionID, Caller: caller, Instance: instance,
+		Capability: c.Action, Effect: c.Effect, Channel: c.Channel, DET: c.ID,
+		ParamsDigest: c.ParamsDigest, SchemaDigest: c.SchemaDigest, Revision: c.Revision, Purpose: c.Purpose,
+	}
+	if c.TraceID != c.DecisionID {
+		r.TraceID = c.TraceID
+	}
+	if c.IdempotencyKey != "" {
+		sum := sha256.Sum256([]byte(c.IdempotencyKey))
+		r.Key = hex.EncodeToString(sum[:16])
+	}
+	return r
+}
