@@ -1,0 +1,53 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"irca/xds"
+)
+
+// A chore is background work that is tried again at its next turn if it fails.
+type chore struct {
+	name  string
+	every time.Duration
+	run   func() error
+}
+
+func (g *gateway) chores() []chore {
+	return []chore{
+		{"send a heartbeat", xds.HeartbeatInterval, g.heartbeat},
+		{"reload the policy", policyPollInterval, g.policyFile.poll},
+		{"renew the gateway's certificate", time.Second, g.identity.renew},
+		{"rotate keys", time.Minute, g.rotateIfDue},
+		{"drop what has expired", 30 * time.Second, func() error {
+			return errors.Join(g.state.Expire(), g.registry.Sweep(), g.store.Prune(g.Now()))
+		}},
+	}
+}
+
+// heartbeat goes out even if the store cannot be read. It then shows its age,
+// and sidecars stop taking their state for fresh.
+func (g *gateway) heartbeat() error {
+	defer g.xds.Beat()
+	return g.state.Refresh()
+}
+
+func (c chore) repeat(ctx context.Context, logger *slog.Logger) {
+	ticker := time.NewTicker(c.every)
+	defer ticker.Stop()
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		err := c.run()
+		if err != nil && !failing {
+			logger.Error("could not "+c.name+"; retrying", "error", err)
+		}
+		failing = err != nil
+	}
+}

@@ -1,0 +1,161 @@
+// Package mint decides on a request for a DET: it picks the instance, records
+// the decision and signs it.
+package mint
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"irca/gateway/registry"
+	"irca/gateway/store"
+	"irca/identity"
+	"irca/identity/det"
+	"irca/internal/audit"
+	"irca/internal/wire"
+)
+
+// A Mint is safe for concurrent use.
+type Mint struct {
+	Registry *registry.Registry
+	Store    *store.Store
+	Audit    *audit.Log
+	Now      func() time.Time
+}
+
+// Authorize returns a DET. A *wire.Refusal is a "no"; any other error is the gateway's fault.
+func (m *Mint) Authorize(caller registry.Caller, req wire.AuthorizeRequest) (*wire.Authorization, error) {
+	if err := validate(req); err != nil {
+		return nil, err
+	}
+	claims := m.newClaims(caller, req)
+	if req.Node != "" {
+		return m.session(caller, req, claims)
+	}
+	capability, err := wire.ParseCapability(req.Capability)
+	if err != nil {
+		return nil, wire.Refuse(wire.Malformed, "%v", err)
+	}
+	routes, err := m.Registry.Routes(caller, capability)
+	if err != nil {
+		return nil, m.unroutable(caller, req, err)
+	}
+	rule := routes[0].Offer.Rule
+	claims.Action, claims.Effect, claims.Binding = req.Capability, rule.Effect, rule.Binding
+	if rule.Binding == wire.Exact {
+		if claims.ParamsDigest = req.ParamsDigest; req.ParamsDigest == "" {
+			return nil, wire.Refuse(wire.Malformed, "%s needs params_digest", capability)
+		}
+	}
+	route, err := m.choose(caller, req, routes, claims)
+	if route == nil {
+		return &wire.Authorization{}, err
+	}
+	claims.SchemaDigest = route.Offer.Definition.Digest
+	authorization, err := m.sign(caller, claims, *route)
+	if err != nil {
+		return nil, err
+	}
+	authorization.Mirrors, authorization.Replicas = route.Offer.Definition.Mirrors, len(routes)
+	return authorization, nil
+}
+
+// choose picks the route and, for a write, fills in the claims that keep it to one effect.
+func (m *Mint) choose(caller registry.Caller, req wire.AuthorizeRequest, routes []registry.Route, claims *det.Claims) (*registry.Route, error) {
+	switch isWrite := claims.Effect != wire.Read; {
+	case req.Lookup && !isWrite:
+		return nil, nil
+	case req.IdempotencyKey != "" && isWrite:
+		return m.place(caller, req, routes, claims)
+	}
+	route, err := pick(req, routes)
+	if err == nil && claims.Effect != wire.Read {
+		claims.IdempotencyKey, claims.TransientKey, claims.FirstBoot = claims.DecisionID, true, route.Target.Boot
+		if req.Retry != nil {
+			claims.IdempotencyKey, claims.FirstBoot = req.Retry.DecisionID, req.Retry.Boot
+		}
+	}
+	return route, err
+}
+
+func (m *Mint) session(caller registry.Caller, req wire.AuthorizeRequest, claims *det.Claims) (*wire.Authorization, error) {
+	routes, err := m.Registry.NodeRoutes(caller, req.Node)
+	if err != nil {
+		return nil, err
+	}
+	route, err := pick(req, routes)
+	if err != nil {
+		return nil, err
+	}
+	for _, each := range routes {
+		if each.Target.Instance == route.Target.Instance && !slices.Contains(claims.Channels, each.Channel) {
+			claims.Channels = append(claims.Channels, each.Channel)
+		}
+	}
+	slices.Sort(claims.Channels)
+	claims.Action, claims.Effect, claims.Binding = wire.SessionAction(req.Node), wire.Read, wire.Scoped
+	return m.sign(caller, claims, *route)
+}
+
+// pick spreads calls over the instances that the request allows.
+func pick(req wire.AuthorizeRequest, routes []registry.Route) (*registry.Route, error) {
+	allowed := allowedBy(req, routes)
+	if len(allowed) == 0 {
+		return nil, wire.Refuse(wire.UpstreamUnavailable, "no suitable instance of %s can be reached; try again later", routes[0].Target.Node)
+	}
+	return &allowed[rand.IntN(len(allowed))], nil
+}
+
+func allowedBy(req wire.AuthorizeRequest, routes []registry.Route) []registry.Route {
+	if req.Instance == "" && len(req.Avoid) == 0 {
+		return routes
+	}
+	return slices.DeleteFunc(slices.Clone(routes), func(r registry.Route) bool {
+		return slices.Contains(req.Avoid, r.Target.Instance) || req.Instance != "" && req.Instance != r.Target.Instance
+	})
+}
+
+func (m *Mint) newClaims(caller registry.Caller, req wire.AuthorizeRequest) *det.Claims {
+	domain, now := caller.State.Policy.TrustDomain, m.Now().Truncate(time.Second)
+	decision := wire.NewID()
+	return &det.Claims{
+		Issuer:       identity.ID(domain, identity.Gateway, ""),
+		Subject:      identity.ID(domain, identity.Node, caller.Node),
+		ID:           wire.NewID(),
+		IssuedAt:     now,
+		ExpiresAt:    now.Add(det.Lifetime),
+		Tenant:       caller.Grant.Tenant,
+		Roles:        caller.Grant.Roles,
+		DecisionID:   decision,
+		TraceID:      cmp.Or(req.TraceID, decision),
+		VisitedNodes: []string{caller.Node},
+		Purpose:      req.Purpose,
+		Revision:     caller.State.Revision,
+	}
+}
+
+// sign releases no token whose decision is not on record.
+func (m *Mint) sign(caller registry.Caller, claims *det.Claims, route registry.Route) (*wire.Authorization, error) {
+	target := route.Target
+	claims.Audience = identity.Audience(caller.State.Policy.TrustDomain, target.Node, target.Instance)
+	claims.Boot, claims.Channel = target.Boot, route.Channel
+	token, err := caller.State.Signer.Sign(claims)
+	if err != nil {
+		return nil, err
+	}
+	record := claims.Record(audit.Granted, caller.Node, target.Instance)
+	record.PolicyDigest = caller.State.Policy.Digest
+	if claims.Effect == wire.Read {
+		err = m.Audit.Append(&record)
+	} else {
+		err = m.Audit.Commit(&record)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &wire.Authorization{
+		DET: token, DecisionID: claims.DecisionID, ExpiresAt: claims.ExpiresAt,
+		Effect: claims.Effect, Binding: claims.Binding, Target: target, Replicas: 1,
+	}, nil
+}

@@ -1,0 +1,146 @@
+package registry
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"irca/gateway/search"
+	"irca/internal/policy"
+	"irca/internal/wire"
+)
+
+// A node never changes once it is in the registry: a change replaces it.
+type node struct {
+	name      string
+	pins      map[string]string // tool name to digest
+	instances []*instance       // sorted by id
+
+	cached atomic.Pointer[offers]
+}
+
+// An instance never changes either, except through its presence.
+type instance struct {
+	id       string
+	presence *presence
+
+	serving  bool
+	target   wire.Target
+	channels []string // that it narrows itself to
+	tools    map[string]*Definition
+	stored   [32]byte // hash of the registration in the store
+}
+
+// offers is what a node offers under one policy.
+type offers struct {
+	policy *policy.Policy
+	all    []*Offer // sorted by name, then digest
+}
+
+// An Offer is one definition of a capability, with the instances that have it.
+// There are two while an upgrade rolls out.
+type Offer struct {
+	Capability string
+	Definition *Definition
+	Rule       policy.Rule
+
+	accepted  bool
+	instances []*instance
+	document  func() *search.Document
+}
+
+// Document returns the text by which the offer is found.
+func (o *Offer) Document() *search.Document { return o.document() }
+
+func (n *node) instance(id string) *instance {
+	for _, i := range n.instances {
+		if i.id == id {
+			return i
+		}
+	}
+	return nil
+}
+
+// definition returns the node's own copy of d, if it has one.
+func (n *node) definition(d *Definition) *Definition {
+	for _, i := range n.instances {
+		if known := i.tools[d.Name]; known != nil && known.Digest == d.Digest {
+			return known
+		}
+	}
+	return nil
+}
+
+// with returns n with changed in place of the instance with its id.
+func (n *node) with(changed *instance) *node {
+	instances := slices.DeleteFunc(slices.Clone(n.instances), func(i *instance) bool { return i.id == changed.id })
+	instances = append(instances, changed)
+	slices.SortFunc(instances, func(a, b *instance) int { return cmp.Compare(a.id, b.id) })
+	return &node{name: n.name, pins: n.pins, instances: instances}
+}
+
+// offers returns what n offers under p. Only the first call for a policy does any work.
+func (n *node) offers(p *policy.Policy) []*Offer {
+	if cached := n.cached.Load(); cached != nil && cached.policy == p {
+		return cached.all
+	}
+	byDigest := map[string]*Offer{}
+	if rules, ok := p.Node(n.name); ok {
+		for _, i := range n.instances {
+			for _, d := range i.tools {
+				if byDigest[d.Digest] == nil {
+					byDigest[d.Digest] = n.newOffer(rules, d)
+				}
+				byDigest[d.Digest].instances = append(byDigest[d.Digest].instances, i)
+			}
+		}
+	}
+	all := slices.SortedFunc(maps.Values(byDigest), func(a, b *Offer) int {
+		return cmp.Or(cmp.Compare(a.Definition.Name, b.Definition.Name), cmp.Compare(a.Definition.Digest, b.Definition.Digest))
+	})
+	n.cached.Store(&offers{p, all})
+	return all
+}
+
+func (n *node) newOffer(rules *policy.Node, d *Definition) *Offer {
+	rule := rules.Rule(d.Name)
+	return &Offer{
+		Capability: wire.Capability{Node: n.name, Name: d.Name}.String(),
+		Definition: d,
+		Rule:       rule,
+		accepted:   rules.Accepts(rule, n.pins[d.Name], d.Digest),
+		document:   sync.OnceValue(func() *search.Document { return d.document(rule.Examples) }),
+	}
+}
+
+// named returns the offers of one tool.
+func named(all []*Offer, name string) []*Offer {
+	start, _ := slices.BinarySearchFunc(all, name, func(o *Offer, name string) int { return cmp.Compare(o.Definition.Name, name) })
+	end := start
+	for end < len(all) && all[end].Definition.Name == name {
+		end++
+	}
+	return all[start:end]
+}
+
+// repinned returns the pins after a registration of tools, or nil if they stay.
+// A node's first catalogue is pinned as it comes. Tools that update by themselves
+// move their pins, so that turning review on later holds back only what is newer.
+func (n *node) repinned(rules *policy.Node, tools map[string]*Definition) map[string]string {
+	pins := map[string]string{}
+	maps.Copy(pins, n.pins)
+	for name, d := range tools {
+		if len(n.pins) == 0 || rules.Rule(name).AutoUpdate {
+			pins[name] = d.Digest
+		}
+	}
+	if len(pins) > wire.MaxTools { // a server that keeps renaming must not grow them for ever
+		maps.DeleteFunc(pins, func(name, _ string) bool { return tools[name] == nil })
+	}
+	if maps.Equal(pins, n.pins) {
+		return nil
+	}
+	return pins
+}

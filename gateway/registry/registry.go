@@ -1,0 +1,216 @@
+// Package registry knows which instances are alive, what they offer, and which
+// of it a caller may see.
+package registry
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"irca/gateway/store"
+	"irca/identity"
+	"irca/internal/policy"
+	"irca/internal/wire"
+)
+
+// A Registry is safe for concurrent use. Readers never wait for a registration.
+type Registry struct {
+	store *store.Store
+	now   func() time.Time
+
+	mu    sync.Mutex              // orders writers, so that memory changes in the order that the store did
+	nodes atomic.Pointer[[]*node] // sorted by name, and replaced on each change
+}
+
+// Open loads the registry. Instances that were serving get one lease to reconnect in.
+func Open(s *store.Store, now func() time.Time) (*Registry, error) {
+	stored, err := s.Instances()
+	if err != nil {
+		return nil, err
+	}
+	pins, err := s.Pins()
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]*node{}
+	for name := range pins {
+		nodes[name] = &node{name: name, pins: pins[name]}
+	}
+	for _, each := range stored {
+		n := cmp.Or(nodes[each.Node], &node{name: each.Node})
+		i, err := loadInstance(each, n, now())
+		if err != nil {
+			return nil, fmt.Errorf("stored instance %s of %s: %w", each.ID, each.Node, err)
+		}
+		nodes[each.Node] = n.with(i)
+	}
+	sorted := slices.SortedFunc(maps.Values(nodes), func(a, b *node) int { return cmp.Compare(a.name, b.name) })
+	r := &Registry{store: s, now: now}
+	r.nodes.Store(&sorted)
+	return r, nil
+}
+
+func loadInstance(stored store.Instance, of *node, now time.Time) (*instance, error) {
+	i := &instance{id: stored.ID}
+	if stored.Registration != nil {
+		var registration wire.Registration
+		err := json.Unmarshal(stored.Registration, &registration)
+		if err == nil {
+			i, err = newInstance(stored.ID, registration, of)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	i.serving, i.stored = stored.Serving, sha256.Sum256(stored.Registration)
+	i.presence = newPresence(sign{at: now, boot: i.target.Boot, left: !stored.Serving})
+	return i, nil
+}
+
+func newInstance(id string, r wire.Registration, of *node) (*instance, error) {
+	if _, _, err := net.SplitHostPort(r.Address); err != nil || len(r.Address) > 300 {
+		return nil, errors.New("address must be host:port")
+	}
+	if r.Boot == "" || len(r.Boot) > 64 {
+		return nil, errors.New("boot must be 1 to 64 bytes")
+	}
+	tools, err := parseTools(r.Tools, of)
+	target := wire.Target{Node: of.name, Instance: id, Address: r.Address, Boot: r.Boot, Versions: r.Versions}
+	return &instance{id: id, serving: true, target: target, channels: r.Channels, tools: tools}, err
+}
+
+func byName(n *node, name string) int { return cmp.Compare(n.name, name) }
+
+// node returns the named node, which is empty if it is not known.
+func (r *Registry) node(name string) *node {
+	nodes := *r.nodes.Load()
+	if at, found := slices.BinarySearchFunc(nodes, name, byName); found {
+		return nodes[at]
+	}
+	return &node{name: name}
+}
+
+func (r *Registry) publish(n *node) {
+	nodes := slices.Clone(*r.nodes.Load())
+	if at, found := slices.BinarySearchFunc(nodes, n.name, byName); found {
+		nodes[at] = n
+	} else {
+		nodes = slices.Insert(nodes, at, n)
+	}
+	r.nodes.Store(&nodes)
+}
+
+// Enrolled adds an instance that the store has admitted.
+func (r *Registry) Enrolled(node, id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if n := r.node(node); n.instance(id) == nil {
+		r.publish(n.with(&instance{id: id, presence: newPresence(sign{at: r.now(), left: true})}))
+	}
+}
+
+// A Change is what a registration altered.
+type Change struct {
+	Advertised []*Definition // that no instance of the node had
+	Held       []string      // names of the instance's tools whose definitions are not accepted
+	Repinned   bool
+}
+
+// Register puts an instance in service. If anything differs from what it had
+// registered, record is called first, and an error from it changes nothing.
+func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration wire.Registration, record func(Change) error) (Change, error) {
+	added, err := newInstance(peer.Instance, registration, r.node(peer.Name))
+	if err != nil {
+		return Change{}, wire.Refuse(wire.Malformed, "the registration is not valid: %v", err)
+	}
+	encoded, err := json.Marshal(registration)
+	if err != nil {
+		return Change{}, err
+	}
+	added.stored = sha256.Sum256(encoded)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.node(peer.Name)
+	replaced := before.instance(peer.Instance)
+	rules, inPolicy := p.Node(peer.Name)
+	if replaced == nil || !inPolicy {
+		return Change{}, wire.Refuse(wire.PolicyDenied, "instance %s of %s is not part of this mesh: enrol it again", peer.Instance, peer.Name)
+	}
+	added.presence = replaced.presence
+	after, pins := before.with(added), before.repinned(rules, added.tools)
+	if pins != nil {
+		after.pins = pins
+	}
+	change := Change{Repinned: pins != nil}
+	for _, offer := range after.offers(p) {
+		if !slices.Contains(offer.instances, added) {
+			continue
+		}
+		if before.definition(offer.Definition) == nil {
+			change.Advertised = append(change.Advertised, offer.Definition)
+		}
+		if !offer.accepted {
+			change.Held = append(change.Held, offer.Definition.Name)
+		}
+	}
+	if !replaced.serving || replaced.stored != added.stored || change.Repinned {
+		if err := record(change); err != nil {
+			return Change{}, err
+		}
+		if err := r.store.Register(peer.Name, peer.Instance, encoded, pins); err != nil {
+			return Change{}, err
+		}
+		r.publish(after)
+	}
+	added.presence.Store(&sign{at: r.now(), boot: registration.Boot, revision: added.presence.Load().revision})
+	return change, nil
+}
+
+// Deregister takes an instance out of service, and reports whether it was in it.
+func (r *Registry) Deregister(peer identity.Peer, leaving bool) (bool, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n := r.node(peer.Name)
+	i := n.instance(peer.Instance)
+	if i != nil && leaving {
+		i.presence.Store(&sign{at: r.now(), left: true})
+	}
+	if i == nil || !i.serving {
+		return false, nil
+	}
+	stopped := *i
+	stopped.serving = false
+	r.publish(n.with(&stopped)) // even if the store fails: no more calls should go there
+	return true, r.store.Deregister(i.id, false)
+}
+
+// Sweep forgets what long-silent instances offered. Their keys stay good.
+func (r *Registry) Sweep() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, n := range *r.nodes.Load() {
+		for _, i := range n.instances {
+			if i.tools == nil || r.now().Sub(i.presence.Load().at) < forgetAfter {
+				continue
+			}
+			if err := r.store.Deregister(i.id, true); err != nil {
+				return err
+			}
+			r.publish(r.node(n.name).with(&instance{id: i.id, presence: i.presence}))
+		}
+	}
+	return nil
+}
+
+// Pins returns a node's pinned digests by tool name. The map must not be changed.
+func (r *Registry) Pins(node string) map[string]string { return r.node(node).pins }

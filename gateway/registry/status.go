@@ -1,0 +1,56 @@
+package registry
+
+import (
+	"slices"
+	"time"
+
+	"irca/gateway/state"
+	"irca/internal/wire"
+)
+
+// Status describes every node that has enrolled, for operators.
+func (r *Registry) Status(s *state.Snapshot) []wire.NodeStatus {
+	var nodes []wire.NodeStatus
+	now := r.now()
+	for _, n := range *r.nodes.Load() {
+		status := wire.NodeStatus{Name: n.name}
+		if rules, ok := s.Policy.Node(n.name); ok {
+			status.InPolicy, status.Tenant, status.Channels, status.Roles = true, rules.Grant.Tenant, rules.Grant.Channels, rules.Grant.Roles
+		}
+		for _, i := range n.instances {
+			status.Instances = append(status.Instances, wire.InstanceStatus{ID: i.id, Address: i.target.Address, State: instanceState(s, n, i, now)})
+		}
+		for _, offer := range n.offers(s.Policy) {
+			status.Capabilities = append(status.Capabilities, wire.CapabilityStatus{
+				Name: offer.Definition.Name, Digest: offer.Definition.Digest,
+				Effect: offer.Rule.Effect, Channels: offer.Rule.Channels, State: offerState(s, n, offer, now),
+			})
+		}
+		nodes = append(nodes, status)
+	}
+	return nodes
+}
+
+func instanceState(s *state.Snapshot, n *node, i *instance, now time.Time) string {
+	switch {
+	case s.Denials.HasInstance(n.name, i.id):
+		return "revoked"
+	case i.healthy(now):
+		return "serving"
+	case i.connected(now):
+		return "connected"
+	}
+	return "offline"
+}
+
+func offerState(s *state.Snapshot, n *node, offer *Offer, now time.Time) string {
+	switch {
+	case s.Denials.Has(wire.KindCapability, offer.Capability):
+		return "revoked"
+	case !slices.ContainsFunc(offer.instances, func(i *instance) bool { return instanceState(s, n, i, now) == "serving" }):
+		return "unavailable"
+	case !offer.accepted:
+		return "held"
+	}
+	return "available"
+}

@@ -1,0 +1,27 @@
+package gateway
+
+import (
+	"irca/gateway/state"
+	"irca/internal/audit"
+)
+
+func (g *gateway) rotateIfDue() error {
+	if !g.state.RotationDue() {
+		return nil
+	}
+	_, err := g.rotateKeys("", false)
+	return err
+}
+
+func (g *gateway) rotateKeys(operator string, leaked bool) (*state.Snapshot, error) {
+	rotated, err := g.state.Rotate(leaked)
+	if err != nil {
+		return nil, err
+	}
+	detail := "what the old keys signed lives out its time"
+	if leaked {
+		detail = "what the old keys signed is void"
+	}
+	g.Logger.Info("rotated the issuing CA and the DET key: "+detail, "revision", rotated.Revision)
+	return rotated, g.audit.Commit(&audit.Record{Event: audit.Rotated, Caller: operator, Revision: rotated.Revision, Detail: detail})
+}

@@ -1,0 +1,13 @@
+package gateway
+
+import "irca/internal/wire"
+
+func (g *gateway) status(r *request, _ wire.Empty) (*wire.Status, error) {
+	return &wire.Status{
+		TrustDomain:  r.state.Policy.TrustDomain,
+		Revision:     r.state.Revision,
+		PolicyDigest: r.state.Policy.Digest,
+		PolicyError:  *g.policyFile.problem.Load(),
+		Nodes:        g.registry.Status(r.state),
+	}, nil
+}

@@ -1,0 +1,134 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+	"time"
+
+	"irca/internal/sqlite"
+	"irca/internal/wire"
+)
+
+// A Mesh is the state that sidecars enforce. Each change of it is one revision.
+type Mesh struct {
+	Revision uint64 // 0 in a new store
+	Policy   []byte // the text of the last good policy file
+	Keyring  []byte
+	Denials  []Denial
+}
+
+// A Denial is a wire.Denial with what only the gateway needs to know of it.
+type Denial struct {
+	wire.Denial
+	Tenant  string    // of a withdrawal: where the node was
+	Expires time.Time // zero for never
+}
+
+// Mesh returns the stored state, or nil if its revision is still known.
+func (s *Store) Mesh(known uint64) (mesh *Mesh, err error) {
+	err = s.Read(func(tx *sqlite.Tx) error {
+		var revision uint64
+		if err := tx.QueryRow(`SELECT coalesce(max(revision), 0) FROM mesh`).Scan(&revision); err != nil || revision == known {
+			return err
+		}
+		mesh, err = readMesh(tx)
+		return err
+	})
+	return mesh, err
+}
+
+func readMesh(tx *sqlite.Tx) (*Mesh, error) {
+	var mesh Mesh
+	err := tx.QueryRow(`SELECT revision, policy, keyring FROM mesh`).Scan(&mesh.Revision, &mesh.Policy, &mesh.Keyring)
+	if err != nil {
+		return nil, err
+	}
+	return &mesh, tx.Each(`SELECT kind, name, node, tenant, expires FROM denials`, func(row sqlite.Scanner) error {
+		var d Denial
+		var expires int64
+		err := row.Scan(&d.Kind, &d.Name, &d.Node, &d.Tenant, &expires)
+		if expires != 0 {
+			d.Expires = time.Unix(expires, 0)
+		}
+		mesh.Denials = append(mesh.Denials, d)
+		return err
+	})
+}
+
+// Create stores the first revision of a new mesh.
+func (s *Store) Create(policy, keyring []byte) error {
+	return s.Write(func(tx *sqlite.Tx) error {
+		_, err := tx.Exec(`INSERT INTO mesh VALUES (1, 1, ?, ?)`, policy, keyring)
+		return err
+	})
+}
+
+// A Change builds the next revision.
+type Change struct{ tx *sqlite.Tx }
+
+// Change stores the revision that edit builds, unless edit returns an error.
+func (s *Store) Change(edit func(Change) error) error {
+	return s.Write(func(tx *sqlite.Tx) error {
+		if _, err := tx.Exec(`UPDATE mesh SET revision = revision + 1`); err != nil {
+			return err
+		}
+		return edit(Change{tx})
+	})
+}
+
+func (c Change) exec(query string, args ...any) error {
+	_, err := c.tx.Exec(query, args...)
+	return err
+}
+
+// SetPolicy replaces the policy's text.
+func (c Change) SetPolicy(text []byte) error { return c.exec(`UPDATE mesh SET policy = ?`, text) }
+
+// SetKeyring replaces the keys.
+func (c Change) SetKeyring(keyring []byte) error {
+	return c.exec(`UPDATE mesh SET keyring = ?`, keyring)
+}
+
+// Deny adds or replaces a denial.
+func (c Change) Deny(d Denial) error {
+	var expires int64
+	if !d.Expires.IsZero() {
+		expires = d.Expires.Unix()
+	}
+	return c.exec(`INSERT OR REPLACE INTO denials VALUES (?, ?, ?, ?, ?)`, string(d.Kind), d.Name, d.Node, d.Tenant, expires)
+}
+
+// Allow removes a denial.
+func (c Change) Allow(d wire.Denial) error {
+	return c.exec(`DELETE FROM denials WHERE kind = ? AND name = ? AND node = ?`, string(d.Kind), d.Name, d.Node)
+}
+
+// Nodes returns the name of each node that has enrolled.
+func (c Change) Nodes() (names []string, err error) {
+	err = c.tx.Each(`SELECT DISTINCT node FROM instances`, func(row sqlite.Scanner) error {
+		var name string
+		err := row.Scan(&name)
+		names = append(names, name)
+		return err
+	})
+	return names, err
+}
+
+// Instance returns an instance's node and whether its key is retired, or ErrUnknownInstance.
+func (c Change) Instance(id string) (node string, retired bool, err error) {
+	err = c.tx.QueryRow(`SELECT node, retired FROM instances WHERE id = ?`, id).Scan(&node, &retired)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = ErrUnknownInstance
+	}
+	return node, retired, err
+}
+
+// Retire ends, for good, the keys and join tokens that a node has now. Its
+// instances stay denied until certificatesEnd, even if the node is unrevoked.
+func (c Change) Retire(node string, certificatesEnd time.Time) error {
+	return errors.Join(
+		c.exec(`INSERT OR REPLACE INTO denials SELECT ?, id, node, '', ? FROM instances WHERE node = ? AND NOT retired`,
+			string(wire.KindInstance), certificatesEnd.Unix(), node),
+		c.exec(`UPDATE instances SET retired = 1, serving = 0 WHERE node = ?`, node),
+		c.exec(`DELETE FROM join_tokens WHERE node = ?`, node))
+}

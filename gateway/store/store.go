@@ -1,0 +1,100 @@
+// Package store is the gateway's durable state. Every write is durable on
+// return; after an error that is not one of this package's own, a write may or
+// may not have landed.
+package store
+
+import (
+	"time"
+
+	"irca/internal/sqlite"
+)
+
+// FileName is the store's name in the gateway's data directory.
+const FileName = "gateway.db"
+
+// migrations may only grow: their number is the format's version. Times are Unix seconds.
+var migrations = []string{`
+CREATE TABLE mesh (
+	id       INTEGER PRIMARY KEY CHECK (id = 1),
+	revision INTEGER NOT NULL,
+	policy   BLOB NOT NULL,
+	keyring  BLOB NOT NULL
+);
+CREATE TABLE denials (
+	kind    TEXT NOT NULL,
+	name    TEXT NOT NULL,
+	node    TEXT NOT NULL,
+	tenant  TEXT NOT NULL,
+	expires INTEGER NOT NULL, -- 0 for never
+	PRIMARY KEY (kind, name, node)
+) WITHOUT ROWID;
+CREATE TABLE join_tokens (
+	hash     BLOB PRIMARY KEY,
+	node     TEXT NOT NULL,
+	expires  INTEGER NOT NULL,
+	instance TEXT -- that has used it
+) WITHOUT ROWID;
+CREATE TABLE instances (
+	id           TEXT PRIMARY KEY,
+	node         TEXT NOT NULL,
+	public_key   BLOB NOT NULL,
+	retired      INTEGER NOT NULL DEFAULT 0,
+	serving      INTEGER NOT NULL DEFAULT 0,
+	registration BLOB
+);
+CREATE INDEX instances_by_node ON instances (node);
+CREATE TABLE pins (
+	node   TEXT NOT NULL,
+	name   TEXT NOT NULL,
+	digest TEXT NOT NULL,
+	PRIMARY KEY (node, name)
+) WITHOUT ROWID;
+CREATE TABLE placements (
+	key      BLOB PRIMARY KEY,
+	caller   TEXT NOT NULL,
+	instance TEXT NOT NULL,
+	boot     TEXT NOT NULL,
+	decision TEXT NOT NULL, -- the only one made for the key, or '' after a second
+	expires  INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX placements_by_expiry ON placements (expires);
+CREATE TABLE placement_counts (caller TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TRIGGER placement_added AFTER INSERT ON placements BEGIN
+	INSERT INTO placement_counts VALUES (new.caller, 1) ON CONFLICT (caller) DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER placement_removed AFTER DELETE ON placements BEGIN
+	UPDATE placement_counts SET count = count - 1 WHERE caller = old.caller;
+END;
+`}
+
+// A Store is safe for concurrent use.
+type Store struct {
+	*sqlite.DB
+}
+
+// Open opens or creates the store at path.
+func Open(path string) (*Store, error) {
+	db, err := sqlite.Open(path, migrations)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{db}, nil
+}
+
+// Prune drops expired join tokens and placements, in batches that do not hold up other writes.
+func (s *Store) Prune(now time.Time) error {
+	const batch = 1000
+	for deleted := int64(batch); deleted == batch; {
+		err := s.Write(func(tx *sqlite.Tx) (err error) {
+			if _, err = tx.Exec(`DELETE FROM join_tokens WHERE expires < ?`, now.Add(-keepExpiredTokens).Unix()); err != nil {
+				return err
+			}
+			deleted, err = tx.Exec(`DELETE FROM placements WHERE key IN (SELECT key FROM placements WHERE expires < ? LIMIT ?)`, now.Unix(), batch)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package xds
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	// silence is how long a stream may say nothing before it counts as dead.
+	silence = 5 * HeartbeatInterval
+
+	minBackoff  = 50 * time.Millisecond
+	maxBackoff  = time.Second
+	maxResponse = 64 << 20
+)
+
+var errSilent = errors.New("the gateway has stopped sending heartbeats")
+
+// A Client keeps a Holder up to date.
+type Client struct {
+	Address string
+	TLS     *tls.Config
+	Boot    string
+	Holder  *Holder
+	Now     func() time.Time
+	Logger  *slog.Logger
+
+	// Applied, if set, is called with each new state before it is acknowledged,
+	// so an acknowledgement means that the state is being enforced.
+	Applied func(*State)
+	// Connected, if set, is called when a stream has delivered its first state.
+	Connected func()
+	// Rejected, if set, is called when the gateway no longer accepts the SVID.
+	Rejected func()
+
+	versions map[string]string
+}
+
+// Run follows the gateway until ctx ends. While the gateway is away, the last state stays.
+func (c *Client) Run(ctx context.Context) {
+	c.versions = map[string]string{}
+	backoff, reported := minBackoff, false
+	for {
+		err := c.follow(ctx, func() {
+			if reported {
+				c.Logger.Info("reconnected to the gateway")
+			}
+			backoff, reported = minBackoff, false
+			if c.Connected != nil {
+				c.Connected()
+			}
+		})
+		if ctx.Err() != nil {
+			return
+		}
+		if status.Code(err) == codes.Unauthenticated && c.Rejected != nil {
+			c.Rejected()
+		}
+		// One ended stream is routine: each ends when its certificate does.
+		if backoff > minBackoff && !reported {
+			c.Logger.Warn("lost the gateway; keeping the last state and retrying", "error", err)
+			reported = true
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(backoff/2 + rand.N(backoff/2)):
+		}
+		backoff = min(2*backoff, maxBackoff)
+	}
+}
+
+// follow dials anew for each stream, so that each presents the current SVID.
+func (c *Client) follow(ctx context.Context, connected func()) error {
+	conn, err := grpc.NewClient("passthrough:///"+c.Address,
+		grpc.WithTransportCredentials(credentials.NewTLS(c.TLS)),
+		grpc.WithNoProxy(),
+		grpc.WithReadBufferSize(0), // TLS buffers already
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponse)))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+
+	ctx, cancel := context.WithCancelCause(metadata.AppendToOutgoingContext(ctx, BootMetadata, c.Boot))
+	defer cancel(nil)
+	watchdog := time.AfterFunc(silence, func() { cancel(errSilent) })
+	defer watchdog.Stop()
+
+	stream, err := discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(ctx)
+	if err != nil {
+		return err
+	}
+	request := &discovery.DeltaDiscoveryRequest{TypeUrl: TypeURL, ResourceNamesSubscribe: []string{"*"}, InitialResourceVersions: c.versions}
+	for first := true; ; first = false {
+		_ = stream.Send(request) // if it failed, Recv says why
+		resp, err := stream.Recv()
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		watchdog.Reset(silence)
+		if err := c.apply(resp); err != nil {
+			return err
+		}
+		if first {
+			connected()
+		}
+		request = &discovery.DeltaDiscoveryRequest{TypeUrl: TypeURL, ResponseNonce: resp.GetNonce()}
+	}
+}
+
+func (c *Client) apply(resp *discovery.DeltaDiscoveryResponse) error {
+	state, err := c.Holder.State().apply(resp, c.Now())
+	if err != nil {
+		return err
+	}
+	for _, name := range resp.GetRemovedResources() {
+		delete(c.versions, name)
+	}
+	for _, resource := range resp.GetResources() {
+		c.versions[resource.GetName()] = resource.GetVersion()
+	}
+	c.Holder.Set(state)
+	if c.Applied != nil {
+		c.Applied(state)
+	}
+	return nil
+}

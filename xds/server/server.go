@@ -1,0 +1,151 @@
+// Package server sends each sidecar its own view of the mesh over delta ADS.
+// The client's certificate alone selects the view: nothing in a request does.
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/server/delta/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"irca/identity"
+	"irca/internal/wire"
+	"irca/xds"
+)
+
+// maxStreams bounds the streams of one instance. It needs one, and a second while it reconnects.
+const maxStreams = 8
+
+// A View is all that one instance may know.
+type View struct {
+	Revision uint64
+	Keys     xds.Keys
+	Node     xds.Node
+	Denials  []wire.Denial
+}
+
+// A Source is the gateway, as the server needs it. Its methods are called concurrently.
+type Source interface {
+	// View returns an instance's view.
+	View(identity.Peer) View
+	// Check returns an error, which ends the stream, if a certificate is no longer good.
+	Check(identity.Peer) error
+	// Acknowledged notes that an instance is alive and enforcing a revision.
+	Acknowledged(peer identity.Peer, boot string, revision uint64)
+	// Age returns how long ago the store was last read.
+	Age() time.Duration
+}
+
+// A Server is the aggregated discovery service.
+type Server struct {
+	discovery.UnimplementedAggregatedDiscoveryServiceServer
+	source Source
+
+	mu       sync.Mutex
+	sessions map[string]map[*session]struct{} // by node
+}
+
+// New returns a server of source's views.
+func New(source Source) *Server {
+	return &Server{source: source, sessions: map[string]map[*session]struct{}{}}
+}
+
+// Changed sends every instance what has changed in its view.
+func (s *Server) Changed() { s.each("", func(each *session) { each.wake(true) }) }
+
+// NodeChanged is Changed for the instances of one node.
+func (s *Server) NodeChanged(node string) { s.each(node, func(each *session) { each.wake(true) }) }
+
+// Beat sends every instance a heartbeat.
+func (s *Server) Beat() { s.each("", func(each *session) { each.wake(false) }) }
+
+func (s *Server) each(node string, visit func(*session)) {
+	var sessions []*session
+	s.mu.Lock()
+	for name, ofNode := range s.sessions {
+		if node == "" || node == name {
+			for each := range ofNode {
+				sessions = append(sessions, each)
+			}
+		}
+	}
+	s.mu.Unlock()
+	for _, each := range sessions {
+		visit(each)
+	}
+}
+
+// DeltaAggregatedResources serves one sidecar's stream.
+func (s *Server) DeltaAggregatedResources(stream discovery.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
+	who, err := peerOf(stream.Context())
+	if err != nil {
+		return err
+	}
+	ctx, end := context.WithCancelCause(stream.Context())
+	defer end(nil)
+	current := &session{source: s.source, peer: who, end: end, stale: true, due: true}
+	if boot := metadata.ValueFromIncomingContext(ctx, xds.BootMetadata); len(boot) == 1 {
+		current.boot = boot[0]
+	}
+	if !s.add(current) {
+		return status.Error(codes.ResourceExhausted, "this instance has too many streams")
+	}
+	defer s.remove(current)
+
+	if err := delta.NewServer(ctx, current, nil).DeltaStreamHandler(stream, resource.AnyType); err != nil {
+		return err
+	}
+	if err := context.Cause(ctx); err != nil {
+		return status.Error(codes.Unauthenticated, err.Error())
+	}
+	return nil
+}
+
+func (s *Server) add(added *session) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ofNode := s.sessions[added.peer.Name]
+	streams := 0
+	for each := range ofNode {
+		if each.peer.Instance == added.peer.Instance {
+			streams++
+		}
+	}
+	if streams >= maxStreams {
+		return false
+	}
+	if ofNode == nil {
+		ofNode = map[*session]struct{}{}
+		s.sessions[added.peer.Name] = ofNode
+	}
+	ofNode[added] = struct{}{}
+	return true
+}
+
+func (s *Server) remove(removed *session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.sessions[removed.peer.Name], removed)
+	if len(s.sessions[removed.peer.Name]) == 0 {
+		delete(s.sessions, removed.peer.Name)
+	}
+}
+
+func peerOf(ctx context.Context) (identity.Peer, error) {
+	if p, ok := peer.FromContext(ctx); ok {
+		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
+			if who, err := identity.PeerOf(info.State.PeerCertificates); err == nil && who.Kind == identity.Node {
+				return who, nil
+			}
+		}
+	}
+	return identity.Peer{}, status.Error(codes.Unauthenticated, "xDS needs a node's client certificate")
+}

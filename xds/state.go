@@ -1,0 +1,129 @@
+package xds
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"github.com/go-json-experiment/json"
+
+	"irca/identity/det"
+	"irca/internal/policy"
+	"irca/internal/wire"
+)
+
+// A State is what a sidecar knows at one moment. It never changes, and the zero
+// State allows nothing.
+type State struct {
+	Revision     uint64
+	Heard        time.Time // when the gateway last vouched for it
+	Keys         det.Keys
+	OldestIssuer int64
+	Node         Node
+	Denials      policy.Denials
+
+	// Edition differs whenever anything but Heard does, so it can key a cache.
+	Edition uint64
+}
+
+// apply returns the state after a response. What it does not understand is an
+// error: a restriction that was skipped would be a permission.
+func (s State) apply(resp *discovery.DeltaDiscoveryResponse, now time.Time) (*State, error) {
+	revision := s.Revision
+	changed := len(resp.GetRemovedResources()) > 0 ||
+		slices.ContainsFunc(resp.GetResources(), func(r *discovery.Resource) bool { return r.GetName() != HeartbeatName })
+	if changed {
+		denials := make(policy.Denials, len(s.Denials))
+		maps.Copy(denials, s.Denials)
+		s.Denials = denials
+	}
+	for _, name := range resp.GetRemovedResources() {
+		delete(s.Denials, denialNamed(name))
+	}
+	for _, resource := range resp.GetResources() {
+		if err := s.set(resource.GetName(), resource.GetResource().GetValue(), now); err != nil {
+			return nil, fmt.Errorf("resource %s: %w", resource.GetName(), err)
+		}
+	}
+	if changed || s.Revision != revision {
+		s.Edition++
+	}
+	return &s, nil
+}
+
+func (s *State) set(name string, body []byte, now time.Time) (err error) {
+	decode := func(v any) error { return json.Unmarshal(body, v, json.RejectUnknownMembers(true)) }
+	switch {
+	case name == HeartbeatName:
+		var beat Heartbeat
+		err = decode(&beat)
+		s.Revision, s.Heard = beat.Revision, now.Add(-time.Duration(beat.AgeMillis)*time.Millisecond)
+	case name == KeysName:
+		var keys Keys
+		if err = decode(&keys); err == nil {
+			s.OldestIssuer = keys.OldestIssuer
+			s.Keys, err = det.NewKeys(keys.DET...)
+		}
+	case name == NodeName:
+		s.Node = Node{}
+		err = decode(&s.Node)
+	case strings.HasPrefix(name, DenialPrefix):
+		s.Denials[denialNamed(name)] = struct{}{}
+	default:
+		err = errors.New("unknown to this sidecar: upgrade it")
+	}
+	return err
+}
+
+// DenialName returns the resource name of a denial, which says all of it.
+func DenialName(d wire.Denial) string {
+	return DenialPrefix + string(d.Kind) + "/" + d.Node + "/" + d.Name
+}
+
+func denialNamed(name string) wire.Denial {
+	kind, rest, _ := strings.Cut(strings.TrimPrefix(name, DenialPrefix), "/")
+	node, rest, _ := strings.Cut(rest, "/")
+	return wire.Denial{Kind: wire.Kind(kind), Node: node, Name: rest}
+}
+
+// A Holder publishes the current State to any number of readers.
+type Holder struct{ current atomic.Pointer[held] }
+
+type held struct {
+	state    *State
+	replaced chan struct{}
+}
+
+// NewHolder returns a holder of the zero State.
+func NewHolder() *Holder {
+	h := &Holder{}
+	h.current.Store(&held{&State{}, make(chan struct{})})
+	return h
+}
+
+// State returns the current state.
+func (h *Holder) State() *State { return h.current.Load().state }
+
+// Set replaces the state.
+func (h *Holder) Set(s *State) { close(h.current.Swap(&held{s, make(chan struct{})}).replaced) }
+
+// Await returns the first state that satisfies ok, or the latest and false once ctx ends.
+func (h *Holder) Await(ctx context.Context, ok func(*State) bool) (*State, bool) {
+	for {
+		current := h.current.Load()
+		if ok(current.state) {
+			return current.state, true
+		}
+		select {
+		case <-current.replaced:
+		case <-ctx.Done():
+			return current.state, false
+		}
+	}
+}
