@@ -1,0 +1,106 @@
+package sidecar
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"irca/internal/wire"
+	"irca/sidecar/egress"
+)
+
+// DefaultDrain is just under the 30 seconds after which Kubernetes kills a pod.
+const DefaultDrain = 25 * time.Second
+
+// Config configures Run. It needs an ingress, an egress or both.
+type Config struct {
+	Node      string
+	Gateway   string // its URL
+	DataDir   string
+	JoinToken string
+	Channels  []string // narrows what the policy grants
+
+	// The ingress, for the server at Upstream or for Command.
+	Listen      string
+	Advertise   string
+	Upstream    string
+	Command     []string
+	Env         []string // Command's whole environment
+	Refresh     time.Duration
+	MaxInFlight int
+	Drain       time.Duration
+
+	AuditRetention time.Duration // zero for the default
+	AuditMaxBytes  int64         // zero for the default
+
+	// The egress, on a listener or on pipes.
+	Egress      string
+	EgressToken string
+	Stdio       *Stdio
+
+	AdminListen string // optional
+
+	Now    func() time.Time
+	Logger *slog.Logger
+	Ready  func(Addresses) // optional
+}
+
+// Stdio is one endpoint of the egress, served on a pair of pipes.
+type Stdio struct {
+	Path string
+	In   io.Reader
+	Out  io.Writer
+}
+
+// Addresses says where a sidecar listens. Those that it does not use are empty.
+type Addresses struct{ Ingress, Egress string }
+
+func (c Config) validate() error {
+	if err := wire.CheckName(c.Node); err != nil {
+		return fmt.Errorf("--node: %w", err)
+	}
+	hasServer := c.Upstream != "" || len(c.Command) > 0
+	switch {
+	case c.Upstream != "" && len(c.Command) > 0:
+		return errors.New("give either --upstream or a command after --, not both")
+	case hasServer && c.Listen == "":
+		return errors.New("an ingress needs --listen, the address at which other nodes reach it")
+	case !hasServer && (c.Listen != "" || c.Advertise != ""):
+		return errors.New("an ingress needs its server: --upstream URL, or a command after --")
+	case !hasServer && c.Egress == "" && c.Stdio == nil:
+		return errors.New("nothing to do: give --listen with --upstream or a command to protect a server, or --egress or --stdio to serve an agent")
+	case hasServer && (c.Refresh < 100*time.Millisecond || c.MaxInFlight < 1):
+		return errors.New("--refresh must be at least 100ms, and --max-in-flight at least 1")
+	case hasServer && "/mcp/"+c.Node == egress.PathAll:
+		return fmt.Errorf("a server cannot be called %s, since %s is taken: choose another name", c.Node, egress.PathAll)
+	case c.Stdio != nil:
+		return egress.CheckPath(c.Stdio.Path)
+	}
+	return nil
+}
+
+// advertised returns the address at which other nodes reach a listener.
+func (c Config) advertised(listening *net.TCPAddr, gateway string) (string, error) {
+	_, port, _ := net.SplitHostPort(listening.String())
+	switch _, _, err := net.SplitHostPort(c.Advertise); {
+	case err == nil:
+		return c.Advertise, nil
+	case strings.Contains(c.Advertise, "/"):
+		return "", fmt.Errorf("--advertise %q: write HOST or HOST:PORT", c.Advertise)
+	case c.Advertise != "":
+		return net.JoinHostPort(strings.Trim(c.Advertise, "[]"), port), nil
+	case !listening.IP.IsUnspecified():
+		return listening.String(), nil
+	}
+	// The interface that leads to the gateway is the best guess. Dialling UDP sends nothing.
+	conn, err := net.Dial("udp", gateway)
+	if err != nil {
+		return "", fmt.Errorf("cannot tell this host's address: pass --advertise (%w)", err)
+	}
+	defer conn.Close()
+	return net.JoinHostPort(conn.LocalAddr().(*net.UDPAddr).IP.String(), port), nil
+}

@@ -1,0 +1,112 @@
+package egress
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"sync/atomic"
+
+	"irca/internal/hop"
+	"irca/internal/jsonrpc"
+	"irca/internal/strictjson"
+	"irca/internal/wire"
+)
+
+// Model providers accept tool names of up to 64 letters, digits, '_' and '-'.
+const (
+	maxAlias      = 64
+	aliasJoint    = "__"
+	aliasHashMark = "--"
+	aliasHashSize = 12
+)
+
+// alias returns a capability's name in /mcp/all. It depends on nothing else, so
+// no name changes when a server joins. It is node__tool where that can be read
+// back, and otherwise as much of it as fits, and a hash.
+func alias(c wire.Capability) string {
+	plain := c.Node + aliasJoint + c.Name
+	safe := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
+			return r
+		}
+		return '_'
+	}, plain)
+	if read, ok := readAlias(safe); ok && read == c && len(safe) <= maxAlias {
+		return safe
+	}
+	sum := sha256.Sum256([]byte(c.String()))
+	suffix := aliasHashMark + hex.EncodeToString(sum[:aliasHashSize/2])
+	return safe[:min(len(safe), maxAlias-len(suffix))] + suffix
+}
+
+// readAlias returns the capability of an alias that has no hash.
+func readAlias(name string) (c wire.Capability, ok bool) {
+	if hash := len(name) - aliasHashSize; hash > 0 && strings.HasSuffix(name[:hash], aliasHashMark) && wire.IsHex(name[hash:], aliasHashSize) {
+		return c, false
+	}
+	node, tool, _ := strings.Cut(name, aliasJoint)
+	c, err := wire.ParseCapability(node + "/" + tool)
+	return c, err == nil && c.Node == node
+}
+
+// aliases remembers the last list, for the names that cannot be read back.
+type aliases struct {
+	atomic.Pointer[map[string]wire.Capability]
+}
+
+func (a *aliases) resolve(name string) (wire.Capability, bool) {
+	c, ok := readAlias(name)
+	if known := a.Load(); !ok && known != nil {
+		c, ok = (*known)[name]
+	}
+	return c, ok
+}
+
+// allTools shows every visible capability as an ordinary tool.
+type allTools struct{ *Egress }
+
+func (allTools) instructions() string {
+	return "Each tool is named after its server and itself: server__tool."
+}
+
+func (t allTools) list(ctx context.Context) ([][]byte, error) {
+	var catalogue wire.Catalogue
+	if err := t.ask(ctx, wire.PathCatalogue, wire.CatalogueRequest{Channels: t.Channels}, &catalogue); err != nil {
+		return nil, err
+	}
+	known := make(map[string]wire.Capability, len(catalogue.Capabilities))
+	definitions := make([][]byte, 0, len(catalogue.Capabilities))
+	for _, listing := range catalogue.Capabilities {
+		capability, err := wire.ParseCapability(listing.Capability)
+		if err != nil {
+			return nil, err
+		}
+		definition, err := strictjson.Parse(listing.Definition)
+		if err != nil {
+			return nil, err
+		}
+		name := alias(capability)
+		if _, taken := known[name]; !taken {
+			known[name] = capability
+			renamed := jsonrpc.Edit{At: jsonrpc.SpanOf(definition.Get("name")), With: strictjson.Quote(name)}
+			definitions = append(definitions, jsonrpc.AppendLine(nil, listing.Definition, renamed))
+		}
+	}
+	t.aliases.Store(&known)
+	return definitions, nil
+}
+
+func (t allTools) call(ctx context.Context, r request) (*hop.Response, error) {
+	capability, ok := t.aliases.resolve(r.Name)
+	if !ok {
+		if _, err := t.list(ctx); err != nil {
+			return nil, err
+		}
+		if capability, ok = t.aliases.resolve(r.Name); !ok {
+			return nil, wire.Absent(r.Name, "")
+		}
+	}
+	d := r.callOf(capability.String(), r.http.Header.Get(IdempotencyHeader))
+	return t.relay(ctx, d, &call{client: r, name: capability.Name, arguments: r.Arguments()})
+}

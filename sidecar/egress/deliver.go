@@ -1,0 +1,130 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"irca/identity/det"
+	"irca/internal/hop"
+	"irca/internal/wire"
+)
+
+const (
+	maxAttempts = 6
+	retryPause  = 50 * time.Millisecond
+
+	// retryWindow is well inside the ten minutes for which a ledger keeps the egress's own keys.
+	retryWindow = 5 * time.Minute
+)
+
+// errAgain from an attempt means that nothing ran, and that another attempt may fare better.
+var errAgain = errors.New("the session was lost")
+
+// A delivery is one request on its way through the mesh.
+type delivery struct {
+	wire.AuthorizeRequest
+	canonical func() []byte // the request's, if it is a call
+
+	started time.Time
+	salt    string
+	inDoubt bool // an earlier attempt at a write may have run
+	waited  bool // for instances that had all failed
+}
+
+// deliver gets a DET and has attempt use it, again if that is safe and could
+// help. A write that may have run is only ever asked about, at the same ledger
+// and under the same key. Every error is a refusal.
+func (e *Egress) deliver(ctx context.Context, d delivery, attempt func(link) error) error {
+	d.Channels, d.started = e.Channels, e.Now()
+	for n := 1; ; n++ {
+		l, reused, err := e.authorize(ctx, &d)
+		again := false
+		if err != nil {
+			again = d.afterGatewayRefusal(err)
+		} else if err = attempt(l); err == nil {
+			return nil
+		} else {
+			e.Logger.Debug("an attempt failed", "decision", l.DecisionID, "instance", l.Target.Instance, "error", err)
+			if again = d.afterFailure(l, reused, err); again {
+				e.scoped.drop(l.Authorization)
+			}
+		}
+		if !again || n == maxAttempts || e.Now().Sub(d.started) > retryWindow || !pause(ctx, time.Duration(n-1)*retryPause) {
+			return d.refusal(err)
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+func (e *Egress) authorize(ctx context.Context, d *delivery) (l link, reused bool, err error) {
+	l.peers = &e.peers
+	cached, current := e.cachedDET(ctx, d.AuthorizeRequest)
+	if current {
+		l.Authorization = cached
+		return l, true, nil
+	}
+	if d.canonical != nil && d.salt == "" {
+		salt := det.NewSalt()
+		d.salt, d.ParamsDigest = salt.String(), det.Digest(salt, d.canonical())
+	}
+	l.salt = d.salt
+	l.Authorization, err = e.mint(ctx, d.AuthorizeRequest)
+	if cached != nil && wire.IsRefusal(err, wire.GatewayUnavailable) {
+		l.Authorization = cached
+		return l, true, nil
+	}
+	return l, false, err
+}
+
+func (d *delivery) afterGatewayRefusal(err error) (again bool) {
+	if wire.IsRefusal(err, wire.UpstreamUnavailable, wire.OutcomeUnknown) && len(d.Avoid) > 0 && !d.waited {
+		// No instance is left. Those that failed may only have been between two certificates.
+		d.Avoid, d.waited = nil, true
+		return true
+	}
+	return wire.IsRefusal(err, wire.StaleState) // this sidecar is renewing its own
+}
+
+func (d *delivery) afterFailure(l link, reused bool, err error) (again bool) {
+	_, refused := errors.AsType[*wire.Refusal](err)
+	unreachable := errors.Is(err, hop.ErrNotSent) || wire.IsRefusal(err, wire.UpstreamUnavailable)
+	switch {
+	case wire.IsRefusal(err, wire.OutcomeUnknown):
+		return false
+	case !refused && !unreachable && !errors.Is(err, errAgain):
+		if l.Effect != wire.Read && !d.Lookup && !d.inDoubt {
+			d.inDoubt, d.Instance, d.Avoid = true, l.Target.Instance, nil
+			if d.IdempotencyKey == "" {
+				d.Retry = &wire.Retry{DecisionID: l.DecisionID, Boot: l.Target.Boot}
+			}
+		}
+		return true
+	case unreachable && !d.inDoubt:
+		d.Avoid = append(d.Avoid, l.Target.Instance)
+	}
+	d.Unused = l.DecisionID
+	return !refused || unreachable ||
+		wire.IsRefusal(err, wire.DETExpired, wire.DETInvalid, wire.WrongAudience, wire.SchemaChanged, wire.StaleState) ||
+		// The gateway has the last word on these, and words them so that nothing hidden shows.
+		wire.IsRefusal(err, wire.PolicyDenied) || reused && wire.IsRefusal(err, wire.Revoked)
+}
+
+func (d *delivery) refusal(err error) error {
+	if d.inDoubt && !wire.IsRefusal(err, wire.OutcomeUnknown) {
+		return errInterrupted(err)
+	}
+	return wire.AsRefusal(err, wire.UpstreamUnavailable, "the node cannot be reached; try again later")
+}
+
+func errInterrupted(cause error) *wire.Refusal {
+	return wire.Refuse(wire.OutcomeUnknown, "the call was sent and its answer was lost; find out whether it took effect before you repeat it, "+
+		"or repeat it with the same idempotency key if it had one").Because(cause.Error())
+}

@@ -1,0 +1,140 @@
+// Package egress is the local agent's door to the mesh: MCP endpoints behind
+// which it discovers, gets DETs and calls other nodes over mTLS.
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"irca/identity"
+	"irca/internal/hop"
+	"irca/internal/wire"
+	"irca/sidecar/mcp"
+	"irca/xds"
+)
+
+// The paths that an egress serves, besides /mcp/NODE.
+const (
+	PathTools = "/mcp"     // find_tools and call_tool
+	PathAll   = "/mcp/all" // every visible tool
+)
+
+// IdempotencyHeader gives a call's idempotency key where the call has no argument for it.
+const IdempotencyHeader = "Idempotency-Key"
+
+// gatewayTimeout is how long a call waits for a gateway that is silent rather than gone.
+const gatewayTimeout = 5 * time.Second
+
+// A Gateway answers the node API.
+type Gateway interface {
+	Post(ctx context.Context, path string, in, out any) error
+}
+
+// Config is what an Egress works with.
+type Config struct {
+	Channels []string // narrows what the policy grants
+	Gateway  Gateway
+	Identity *identity.Source
+	State    *xds.Holder
+	Now      func() time.Time
+	Logger   *slog.Logger
+}
+
+// An Egress is safe for concurrent use.
+type Egress struct {
+	Config
+	peers    peers
+	scoped   scopedCache
+	sessions sessions
+	running  running
+	aliases  aliases
+
+	streams    context.Context // of the streams that belong to no call
+	endStreams context.CancelFunc
+}
+
+// New returns an egress, which serves through Handler or ServeStdio.
+func New(config Config) *Egress {
+	e := &Egress{Config: config, peers: peers{identity: config.Identity, state: config.State}}
+	e.streams, e.endStreams = context.WithCancel(context.Background())
+	return e
+}
+
+// EndStreams cuts the streams that belong to no call, which would never end by themselves.
+func (e *Egress) EndStreams() { e.endStreams() }
+
+// Reconnect makes later calls use new connections, and so the current SVID.
+func (e *Egress) Reconnect() { e.peers.reconnect() }
+
+// Enforce cuts the connections to instances that s says are revoked.
+func (e *Egress) Enforce(s *xds.State) {
+	e.peers.closeIf(func(p peer) bool { return s.Denials.HasInstance(p.node, p.instance) })
+}
+
+// Close ends the egress's sessions and connections.
+func (e *Egress) Close(ctx context.Context) {
+	e.sessions.close(ctx)
+	e.peers.closeIf(func(peer) bool { return true })
+}
+
+// A request is one message from the local agent.
+type request struct {
+	*mcp.Message
+	http  *hop.Request
+	stdio bool // its headers were made from the message, and so lack what only a schema can tell
+}
+
+// CheckPath reports whether path is an MCP endpoint of an egress.
+func CheckPath(path string) error {
+	if node, ok := strings.CutPrefix(path, PathTools+"/"); path != PathTools && (!ok || wire.CheckName(node) != nil) {
+		return fmt.Errorf("%.100q is not an endpoint: use %s, %s or %[2]s/NODE", path, PathTools, PathAll)
+	}
+	return nil
+}
+
+func (e *Egress) serve(ctx context.Context, req *hop.Request, stdio bool) *hop.Response {
+	path, _, _ := strings.Cut(req.Path, "?")
+	path = strings.TrimSuffix(path, "/")
+	if err := CheckPath(path); err != nil {
+		return hop.Reply(http.StatusNotFound, "text/plain; charset=utf-8", []byte(err.Error()+"\n"))
+	}
+	m, err := mcp.ParseRequest(req)
+	if err == nil {
+		err = m.Ungoverned()
+	}
+	if err != nil {
+		return m.Refuse(err)
+	}
+	var resp *hop.Response
+	switch r := (request{m, req, stdio}); {
+	case m.Method == mcp.MethodOutcome:
+		resp, err = e.outcome(ctx, r)
+	case path == PathTools:
+		resp, err = e.serveLocal(ctx, r, meshTools{e})
+	case path == PathAll:
+		resp, err = e.serveLocal(ctx, r, allTools{e})
+	default:
+		resp, err = e.serveNode(ctx, r, strings.TrimPrefix(path, PathTools+"/"))
+	}
+	if err != nil {
+		return m.Refuse(err)
+	}
+	return resp
+}
+
+// ask calls the gateway. Every error is a refusal.
+func (e *Egress) ask(ctx context.Context, path string, in, out any) error {
+	ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
+	defer cancel()
+	err := e.Gateway.Post(ctx, path, in, out)
+	if _, refused := errors.AsType[*wire.Refusal](err); err == nil || refused {
+		return err
+	}
+	e.Logger.Debug("the gateway did not answer", "route", path, "error", err)
+	return wire.AsRefusal(err, wire.GatewayUnavailable, "the gateway cannot be reached, so nothing was done; try again later")
+}

@@ -1,0 +1,80 @@
+package sidecar
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"irca/internal/hop"
+	"irca/sidecar/egress"
+	"irca/xds"
+)
+
+type egressRole struct {
+	listener net.Listener // nil if it serves only stdio
+	door     egress.Door
+
+	*instance
+	egress *egress.Egress
+}
+
+func (r *egressRole) open(config Config) (address string, err error) {
+	if config.Egress == "" {
+		return "", nil
+	}
+	if r.listener, err = hop.Listen(config.Egress); err != nil {
+		return "", fmt.Errorf("--egress: %w", err)
+	}
+	if address = r.listener.Addr().String(); r.listener.Addr().Network() == "unix" {
+		address = config.Egress
+	}
+	r.door, err = egress.NewDoor(r.listener.Addr(), config.EgressToken)
+	return address, err
+}
+
+func (r *egressRole) start(in *instance) error {
+	r.instance = in
+	r.egress = egress.New(egress.Config{Channels: in.Channels, Gateway: in.gateway, Identity: in.membership.Source(), State: in.state, Now: in.Now, Logger: in.Logger})
+	return nil
+}
+
+func (r *egressRole) run(ctx context.Context) error {
+	detached := context.WithoutCancel(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	if r.Stdio != nil {
+		group.Go(func() error {
+			return cmp.Or(r.egress.ServeStdio(ctx, r.Stdio.Path, r.Stdio.In, r.Stdio.Out), errFinished)
+		})
+	}
+	if r.listener != nil {
+		server := r.egress.NewServer(r.door)
+		group.Go(func() error { return server.Serve(r.listener) })
+		<-ctx.Done()
+		r.egress.EndStreams()
+		drain, cancel := context.WithTimeout(detached, r.Drain)
+		defer cancel()
+		if server.Shutdown(drain) != nil {
+			r.Logger.Warn("cut the calls that outlasted --drain")
+		}
+	}
+	err := group.Wait()
+	closing, cancel := context.WithTimeout(detached, time.Second)
+	defer cancel()
+	r.egress.Close(closing)
+	return err
+}
+
+func (r *egressRole) ready() error { return nil }
+
+func (r *egressRole) close() error {
+	closeListener(r.listener)
+	return nil
+}
+
+func (r *egressRole) enforce(s *xds.State) { r.egress.Enforce(s) }
+func (r *egressRole) reconnected()         {}
+func (r *egressRole) renewed()             { r.egress.Reconnect() }

@@ -1,0 +1,185 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"sync/atomic"
+
+	"irca/identity"
+	"irca/identity/det"
+	"irca/internal/audit"
+	"irca/internal/strictjson"
+	"irca/internal/wire"
+	"irca/sidecar/ledger"
+	"irca/sidecar/mcp"
+)
+
+// A Pass is one request that has passed every check.
+type Pass struct {
+	Claims *det.Claims
+	Tool   *Tool // nil unless the request is a call
+
+	guard   *Guard
+	peer    *identity.Peer
+	message *mcp.Message
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+
+	dispatched atomic.Bool
+	ticket     *ledger.Ticket // of a write
+	outcome    string
+}
+
+// How a dispatched call ended, as its record says.
+const (
+	outcomeAnswered = "answered" // a read, whose answer is not looked into
+	outcomeNotSent  = "not_sent"
+)
+
+// Context ends when the pass is closed, or, with a refusal as its cause, when it is no longer permitted.
+func (p *Pass) Context() context.Context { return p.ctx }
+
+// KeepsOutcome reports whether Answered wants the call's answer.
+func (p *Pass) KeepsOutcome() bool { return p.ticket != nil }
+
+func (p *Pass) record(event audit.Event) audit.Record {
+	return p.Claims.Record(event, p.peer.Name, p.peer.Instance)
+}
+
+func (p *Pass) spend() error {
+	if p.Claims.Binding == wire.Exact && !p.guard.spent.Spend(p.Claims.ID, p.Claims.ExpiresAt.Add(det.Skew)) {
+		return wire.Refuse(wire.Replayed, "this DET has been used; each call needs its own")
+	}
+	return nil
+}
+
+// Dispatch makes a call's last preparations. With no error and no outcome, the
+// call may go upstream, once. An outcome is the answer to an earlier identical call.
+func (p *Pass) Dispatch() (*ledger.Outcome, error) {
+	if err := p.spend(); err != nil {
+		return nil, p.Refused(err)
+	}
+	record, write := p.record(audit.Dispatched), p.guard.Audit.Append
+	var stored *ledger.Outcome
+	if p.Claims.Effect != wire.Read {
+		var err error
+		if p.ticket, stored, err = p.guard.Ledger.Claim(p.ctx, p.claim()); err != nil {
+			return nil, p.Refused(p.CutShort(err))
+		}
+		if write = p.guard.Audit.Commit; stored != nil {
+			record.Event, record.Detail = audit.Repeated, "the outcome of "+stored.DecisionID
+		}
+	}
+	if err := write(&record); err != nil {
+		p.NotSent()
+		return nil, p.Refused(wire.Refuse(wire.UpstreamUnavailable, "%s cannot record calls, so it ran nothing; try again later", p.guard.Node).Because(err.Error()))
+	}
+	p.dispatched.Store(stored == nil)
+	if p.ctx.Err() != nil { // it was revoked, or left, while it waited for the disk
+		p.NotSent()
+		return nil, p.Refused(p.CutShort(p.ctx.Err()))
+	}
+	return stored, nil
+}
+
+func (p *Pass) claim() ledger.Claim {
+	c := ledger.Claim{
+		Key:         ledger.Key{Caller: p.peer.Name, Capability: p.Claims.Action, IdempotencyKey: p.Claims.IdempotencyKey},
+		Fingerprint: fingerprint(p.message.Arguments()),
+		DecisionID:  p.Claims.DecisionID,
+		FirstBoot:   p.Claims.FirstBoot,
+		Transient:   p.Claims.TransientKey,
+	}
+	responses, state := p.message.Params.Get("inputResponses"), p.message.Params.Get("requestState")
+	if responses.Exists() || state.Exists() {
+		round := sha256.Sum256(state.AppendCanonical(append(responses.AppendCanonical(nil), 0)))
+		c.Key.Round = string(round[:])
+	} else if p.Claims.Effect == wire.Critical && c.Transient {
+		c.Exclusive = duplicateWindow
+	}
+	return c
+}
+
+// fingerprint leaves _meta out, because clients put something new there at each retry.
+func fingerprint(arguments strictjson.Value) [sha256.Size]byte {
+	if arguments.Kind() != strictjson.Object {
+		return sha256.Sum256([]byte("{}"))
+	}
+	return sha256.Sum256(arguments.AppendCanonical(nil))
+}
+
+// Lookup returns what became of the idempotency key in the pass's token.
+func (p *Pass) Lookup() (ledger.Status, error) {
+	if err := p.spend(); err != nil {
+		return ledger.Status{}, p.Refused(err)
+	}
+	return p.guard.Ledger.Status(p.peer.Name, p.Claims.Action, p.Claims.IdempotencyKey, p.Claims.FirstBoot)
+}
+
+// CutShort returns the refusal that ended the pass's context, if one did, or else err.
+func (p *Pass) CutShort(err error) error {
+	if refusal, ok := errors.AsType[*wire.Refusal](context.Cause(p.ctx)); ok {
+		return refusal
+	}
+	return err
+}
+
+// Refused ties a refusal to the pass's token, for Guard.Record.
+func (p *Pass) Refused(err error) error { return &Denied{err, p.Claims} }
+
+// NotSent says that the upstream certainly did not run the call.
+func (p *Pass) NotSent() {
+	if p.outcome = outcomeNotSent; p.ticket != nil {
+		p.ticket.Release()
+	}
+}
+
+// Answered says that the upstream has answered. For a write, outcome is the answer.
+func (p *Pass) Answered(outcome ledger.Outcome) {
+	if p.outcome != "" {
+		return
+	}
+	if p.outcome = outcomeAnswered; p.ticket != nil {
+		if p.outcome = ledger.Executed; outcome.Failed {
+			p.outcome = ledger.Failed
+		}
+		p.ticket.Finish(outcome)
+	}
+}
+
+// Close ends the pass. A dispatched call that was neither answered nor unsent has an unknown outcome.
+func (p *Pass) Close() {
+	if p.ticket != nil {
+		p.ticket.Abandon()
+	}
+	if p.dispatched.Load() {
+		// The call is on record already. If the log fails now, the next call is refused.
+		_ = p.guard.Audit.Append(&audit.Record{
+			Event: audit.Completed, ID: p.Claims.DecisionID, Caller: p.peer.Name,
+			Capability: p.Claims.Action, Outcome: cmp.Or(p.outcome, ledger.Unknown),
+		})
+	}
+	p.guard.open.remove(p)
+	p.guard.inflight.Leave(p.peer.Name)
+	p.cancel(nil)
+}
+
+// Record writes a refusal to the audit log, and returns err with the refusal in it.
+func (g *Guard) Record(peer *identity.Peer, err error) error {
+	refusal, ok := errors.AsType[*wire.Refusal](err)
+	if !ok {
+		refusal = wire.AsRefusal(err, wire.UpstreamUnavailable, g.Node+" could not serve the request; try again")
+	}
+	record := audit.Record{Caller: peer.Name, Instance: peer.Instance}
+	if denied, ok := errors.AsType[*Denied](err); ok && denied.claims != nil {
+		record = denied.claims.Record(audit.Refused, peer.Name, peer.Instance)
+	}
+	record.ID, record.Reason, record.Detail = refusal.ID, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
+	g.Audit.Refusal(&record)
+	if !ok {
+		return refusal
+	}
+	return err
+}

@@ -1,0 +1,121 @@
+package ingress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+
+	"irca/internal/hop"
+	"irca/internal/jsonrpc"
+	"irca/internal/strictjson"
+	"irca/internal/wire"
+	"irca/sidecar/guard"
+	"irca/sidecar/mcp"
+	"irca/sidecar/upstream"
+)
+
+// A catalogueReader lists an upstream's tools as any MCP client would.
+type catalogueReader struct {
+	upstream hop.Handler
+	logger   *slog.Logger
+
+	session  *mcp.Session // nil until connected
+	versions []string
+	listed   []strictjson.Value // last time
+	last     *guard.Catalogue
+}
+
+func newCatalogueReader(server hop.Handler, self string, logger *slog.Logger) *catalogueReader {
+	return &catalogueReader{logger: logger, upstream: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+		req.Header.Set(upstream.CallerHeader, self)
+		return server.Do(ctx, req)
+	})}
+}
+
+// read returns the upstream's catalogue: the same pointer as before if nothing has changed.
+func (r *catalogueReader) read(ctx context.Context) (*guard.Catalogue, error) {
+	listed, err := r.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	same := func(a, b strictjson.Value) bool { return string(a.Raw()) == string(b.Raw()) }
+	if r.last == nil || !slices.Equal(r.versions, r.last.Versions) || !slices.EqualFunc(listed, r.listed, same) {
+		r.listed, r.last = listed, &guard.Catalogue{Versions: r.versions, Tools: r.usable(listed)}
+	}
+	return r.last, nil
+}
+
+func (r *catalogueReader) list(ctx context.Context) (listed []strictjson.Value, err error) {
+	if r.session != nil {
+		if listed, err = r.pages(ctx); err == nil {
+			return listed, nil
+		}
+		r.close(ctx) // the server may have restarted, even as another version
+	}
+	if r.session, r.versions, err = mcp.Connect(ctx, r.upstream); err != nil {
+		r.session = nil
+		return nil, err
+	}
+	return r.pages(ctx)
+}
+
+func (r *catalogueReader) pages(ctx context.Context) ([]strictjson.Value, error) {
+	var listed []strictjson.Value
+	var params jsonrpc.Object
+	for size, page := 0, 0; ; page++ {
+		result, err := r.session.Call(ctx, r.upstream, mcp.MethodListTools, params)
+		if e, ok := errors.AsType[*mcp.ServerError](err); ok && page == 0 && e.Code == strconv.Itoa(jsonrpc.CodeNoMethod) {
+			return nil, nil // a server without tools
+		}
+		if err != nil {
+			return nil, err
+		}
+		listed = slices.AppendSeq(listed, result.Get("tools").Elements())
+		if size += len(result.Raw()); len(listed) > wire.MaxTools || page > wire.MaxTools || size > wire.MaxRegistration/2 {
+			return nil, fmt.Errorf("the server lists more than %d tools or %d MiB, or its pages never end", wire.MaxTools, wire.MaxRegistration>>21)
+		}
+		cursor := result.Get("nextCursor") // an empty one is a cursor too
+		if cursor.Kind() != strictjson.String {
+			return listed, nil
+		}
+		params = jsonrpc.Object{}.With("cursor", cursor.Raw())
+	}
+}
+
+// usable leaves out what cannot be registered, so that one bad tool does not cost the rest.
+func (r *catalogueReader) usable(listed []strictjson.Value) []*guard.Tool {
+	count := map[string]int{}
+	for _, definition := range listed {
+		count[definition.Get("name").Text()]++
+	}
+	var tools []*guard.Tool
+	for _, definition := range listed {
+		tool := guard.NewTool(definition)
+		err := wire.CheckToolName(tool.Name)
+		switch {
+		case count[tool.Name] > 1:
+			err = errors.New("the server lists it twice")
+		case len(tool.Definition) > wire.MaxDefinition:
+			err = fmt.Errorf("its definition is larger than %d bytes", wire.MaxDefinition)
+		}
+		if err != nil {
+			r.logger.Warn("left a tool out", "tool", tool.Name, "error", err)
+			continue
+		}
+		if _, err := tool.Schema(); err != nil {
+			r.logger.Warn("a tool's input schema is not usable, so only the server validates its arguments", "tool", tool.Name, "error", err)
+		}
+		tools = append(tools, tool)
+	}
+	return tools
+}
+
+func (r *catalogueReader) close(ctx context.Context) {
+	if r.session != nil {
+		_ = r.session.Close(ctx, r.upstream) // a server that is gone has ended it already
+		r.session = nil
+	}
+}

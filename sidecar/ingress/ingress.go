@@ -1,0 +1,178 @@
+// Package ingress is the proxy in front of a server: it terminates mTLS, asks
+// the guard, and relays the answer as it comes.
+package ingress
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"irca/identity"
+	"irca/identity/det"
+	"irca/internal/hop"
+	"irca/internal/jsonrpc"
+	"irca/internal/wire"
+	"irca/sidecar/guard"
+	"irca/sidecar/mcp"
+	"irca/sidecar/upstream"
+	"irca/xds"
+)
+
+// DecisionHeader gives the upstream the id under which the mesh recorded a request.
+const DecisionHeader = "Irca-Decision"
+
+// Config is what an Ingress works with.
+type Config struct {
+	Guard    *guard.Guard
+	Upstream hop.Handler
+	Secret   []byte // stays the same across restarts
+	Logger   *slog.Logger
+
+	// Unreachable is called when the upstream could not be reached.
+	Unreachable func()
+}
+
+// An Ingress serves on the listeners given to Serve.
+type Ingress struct {
+	*hop.Server
+	Config
+	sessions sessionSeal
+}
+
+// New returns an ingress that is not listening yet.
+func New(config Config) *Ingress {
+	in := &Ingress{Config: config, sessions: newSessionSeal(config.Secret)}
+	in.Server = hop.NewServer(hop.ServerConfig{
+		Handler:  hop.HandlerFunc(in.do),
+		TLS:      config.Guard.Identity.ServerTLS(identity.OfKind(identity.Node)),
+		MaxBody:  mcp.MaxRequest,
+		TooLarge: mcp.TooLarge,
+		Logger:   config.Logger,
+		Accept: func(c *hop.Conn) error {
+			peer, err := identity.PeerOf(c.TLS().PeerCertificates)
+			c.Peer = &peer
+			return err
+		},
+	})
+	return in
+}
+
+// Enforce cuts the requests, streams and connections that s no longer permits.
+func (in *Ingress) Enforce(s *xds.State) {
+	in.Guard.Enforce(s)
+	in.CloseIf(func(c *hop.Conn) bool {
+		peer := c.Peer.(*identity.Peer)
+		return s.Denials.HasInstance(peer.Name, peer.Instance)
+	})
+}
+
+func (in *Ingress) do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+	peer := hop.ConnOf(ctx).Peer.(*identity.Peer)
+	message, err := mcp.ParseRequest(req)
+	if err == nil {
+		var resp *hop.Response
+		if resp, err = in.serve(ctx, peer, req, message); err == nil {
+			return resp, nil
+		}
+	}
+	return message.Refuse(in.Guard.Record(peer, err)), nil
+}
+
+func (in *Ingress) serve(ctx context.Context, peer *identity.Peer, req *hop.Request, m *mcp.Message) (*hop.Response, error) {
+	pass, err := in.Guard.Admit(ctx, guard.Request{Peer: peer, Token: req.Header.Get(det.Header), Salt: req.Header.Get(det.SaltHeader), Message: m})
+	if err != nil {
+		return nil, err
+	}
+	resp, relayed, err := in.answer(pass, peer, req, m)
+	if !relayed {
+		pass.Close()
+	}
+	if err != nil {
+		return nil, pass.Refused(err)
+	}
+	return resp, nil
+}
+
+// answer serves an admitted request. If it relays the upstream's answer, closing that closes the pass.
+func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, req *hop.Request, m *mcp.Message) (_ *hop.Response, relayed bool, err error) {
+	if err := m.Ungoverned(); err != nil {
+		return nil, false, err
+	}
+	out := mcp.Forward(req)
+	if err := in.sessions.open(&out.Header, peer.Name); err != nil {
+		return nil, false, err
+	}
+	switch {
+	case m.Class() == mcp.List:
+		resp, err := in.list(pass, m)
+		return resp, false, err
+	case m.Method == mcp.MethodOutcome:
+		resp, err := lookup(pass, m)
+		return resp, false, err
+	case m.Class() == mcp.Call:
+		if err := mcp.CheckMirrors(req.Header, pass.Tool.Mirrors, m.Arguments()); err != nil {
+			return nil, false, err
+		}
+		stored, err := pass.Dispatch()
+		if err != nil {
+			return nil, false, err
+		}
+		if stored != nil {
+			frame, _ := jsonrpc.Scan(stored.Message)
+			return hop.Reply(http.StatusOK, mcp.JSON, jsonrpc.AppendLine(nil, stored.Message, jsonrpc.Edit{At: frame.ID, With: m.ID})), false, nil
+		}
+	}
+	resp, err := in.relay(pass, peer, out, m)
+	return resp, err == nil, err
+}
+
+func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request, m *mcp.Message) (*hop.Response, error) {
+	out.Header = append(out.Header, hop.Field{Name: upstream.CallerHeader, Value: peer.ID.String()}, hop.Field{Name: DecisionHeader, Value: pass.Claims.DecisionID})
+	resp, err := in.Upstream.Do(pass.Context(), out)
+	if err != nil {
+		return nil, in.failure(pass, err)
+	}
+	if mcp.SessionLost(out, resp) {
+		pass.NotSent()
+	}
+	mcp.TrimResponse(resp)
+	in.sessions.seal(&resp.Header, peer.Name)
+	resp.Body = watch(resp, pass, m)
+	return resp, nil
+}
+
+func (in *Ingress) failure(pass *guard.Pass, err error) error {
+	notSent := errors.Is(err, hop.ErrNotSent)
+	if notSent {
+		pass.NotSent()
+	}
+	if pass.Context().Err() == nil {
+		in.Logger.Warn("the upstream failed", "decision", pass.Claims.DecisionID, "error", err)
+		in.Unreachable()
+	}
+	if err = pass.CutShort(err); !notSent && pass.KeepsOutcome() {
+		return wire.Refuse(wire.OutcomeUnknown, "%s got the call and gave no answer; find out whether it took effect before you repeat it", in.Guard.Node).Because(err.Error())
+	}
+	return wire.AsRefusal(err, wire.UpstreamUnavailable, "the server behind "+in.Guard.Node+" cannot be reached; try again later")
+}
+
+// list answers from the catalogue, so that callers are only ever shown accepted definitions.
+func (in *Ingress) list(pass *guard.Pass, m *mcp.Message) (*hop.Response, error) {
+	if versions := in.Guard.Catalogue().Versions; m.Version != "" && !slices.Contains(versions, m.Version) {
+		return nil, mcp.UnsupportedVersion(m, versions)
+	}
+	if m.Method != mcp.MethodListTools {
+		return m.AnswerList(nil), nil
+	}
+	return m.AnswerList(pass.Visible()), nil
+}
+
+func lookup(pass *guard.Pass, m *mcp.Message) (*hop.Response, error) {
+	status, err := pass.Lookup()
+	if err != nil {
+		return nil, err
+	}
+	return m.Answer(jsonrpc.Object{}.WithText("state", status.State).WithText("decision_id", status.DecisionID)), nil
+}

@@ -1,0 +1,153 @@
+package ingress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"irca/internal/hop"
+	"irca/internal/wire"
+	"irca/sidecar/guard"
+)
+
+const (
+	// DefaultRefresh is how often the upstream's catalogue, and so its health, is read.
+	DefaultRefresh = 10 * time.Second
+
+	// listTimeout allows for a stdio server that installs itself at its first start.
+	listTimeout = 2 * time.Minute
+
+	minRetry, maxRetry = 100 * time.Millisecond, time.Second
+)
+
+// A Gateway answers the node API.
+type Gateway interface {
+	Post(ctx context.Context, path string, in, out any) error
+}
+
+// RegistrarConfig is what a Registrar works with.
+type RegistrarConfig struct {
+	Guard    *guard.Guard
+	Upstream hop.Handler
+	Gateway  Gateway
+	Address  string // at which callers reach the ingress
+	Refresh  time.Duration
+	Logger   *slog.Logger
+}
+
+// A Registrar keeps the gateway told of what the upstream offers, and of whether it is up.
+type Registrar struct {
+	RegistrarConfig
+	reader *catalogueReader
+	wake   chan struct{}
+
+	stale      atomic.Bool // the gateway may have lost the registration
+	problem    atomic.Pointer[error]
+	registered *guard.Catalogue // nil while out of service
+}
+
+// NewRegistrar returns a registrar that does nothing until it is run.
+func NewRegistrar(config RegistrarConfig) *Registrar {
+	r := &Registrar{RegistrarConfig: config, wake: make(chan struct{}, 1)}
+	r.reader = newCatalogueReader(config.Upstream, config.Guard.Audience(), config.Logger)
+	r.problem.Store(new(errors.New("the upstream's catalogue has not been read yet")))
+	return r
+}
+
+// Ready returns nil while the catalogue can be found and called, or else why not.
+func (r *Registrar) Ready() error { return *r.problem.Load() }
+
+// Check has the upstream looked at now.
+func (r *Registrar) Check() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Resend has the registration sent again, even if it has not changed.
+func (r *Registrar) Resend() {
+	r.stale.Store(true)
+	r.Check()
+}
+
+// Run works until ctx ends, and then deregisters.
+func (r *Registrar) Run(ctx context.Context) {
+	defer r.leave(ctx)
+	reported := ""
+	for retry := minRetry; ; {
+		err := r.sync(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		r.problem.Store(&err)
+		pause := r.Refresh
+		if err == nil {
+			retry, reported = minRetry, ""
+		} else {
+			if pause, retry = retry, min(2*retry, maxRetry); err.Error() != reported {
+				reported = err.Error()
+				r.Logger.Warn("not serving yet; retrying", "error", err)
+			}
+		}
+		// However many calls fail, the upstream is asked at most once per minRetry.
+		if !sleep(ctx, minRetry, nil) || !sleep(ctx, pause-minRetry, r.wake) {
+			return
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+func (r *Registrar) sync(ctx context.Context) error {
+	listing, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	catalogue, err := r.reader.read(listing)
+	if err != nil {
+		if r.registered != nil && r.Gateway.Post(ctx, wire.PathDeregister, wire.Deregistration{}, &wire.Empty{}) == nil {
+			r.registered = nil
+		}
+		return fmt.Errorf("waiting for the upstream: %w", err)
+	}
+	r.Guard.SetCatalogue(catalogue)
+	if !r.stale.Swap(false) && catalogue == r.registered {
+		return nil
+	}
+	registration := wire.Registration{Address: r.Address, Boot: r.Guard.Boot, Channels: r.Guard.Channels, Versions: catalogue.Versions}
+	for _, tool := range catalogue.Tools {
+		registration.Tools = append(registration.Tools, tool.Tool)
+	}
+	var answer wire.Registered
+	if err := r.Gateway.Post(ctx, wire.PathRegister, registration, &answer); err != nil {
+		r.stale.Store(true)
+		return fmt.Errorf("could not register: %w", err)
+	}
+	if catalogue != r.registered {
+		r.Logger.Info("serving the upstream's tools", "address", r.Address, "tools", len(catalogue.Tools))
+		if len(answer.Held) > 0 {
+			r.Logger.Warn("new or changed tools are hidden until the policy lists their digests, which `irca status` shows, or says `updates: auto`", "tools", answer.Held)
+		}
+	}
+	r.registered = catalogue
+	return nil
+}
+
+func (r *Registrar) leave(ctx context.Context) {
+	r.problem.Store(new(errors.New("shutting down")))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if err := r.Gateway.Post(ctx, wire.PathDeregister, wire.Deregistration{}, &wire.Empty{}); err != nil {
+		r.Logger.Debug("could not deregister; the lease will run out instead", "error", err)
+	}
+	r.reader.close(ctx)
+}

@@ -1,0 +1,110 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"irca/internal/audit"
+	"irca/sidecar/guard"
+	"irca/sidecar/ingress"
+	"irca/sidecar/ledger"
+	"irca/sidecar/upstream"
+	"irca/xds"
+)
+
+// lastCalls is how long a draining ingress still accepts, for DETs minted just before it deregistered.
+const lastCalls = 300 * time.Millisecond
+
+type ingressRole struct {
+	listener net.Listener
+	address  string
+	upstream upstream.Upstream
+	closers  []io.Closer
+
+	*instance
+	ingress   *ingress.Ingress
+	registrar *ingress.Registrar
+}
+
+func (r *ingressRole) open(config Config, gateway string) (address string, err error) {
+	if config.Upstream != "" {
+		r.upstream, err = upstream.NewHTTP(config.Upstream)
+	} else {
+		r.upstream, err = upstream.NewStdio(upstream.StdioConfig{Command: config.Command, Env: config.Env, Now: config.Now, Logger: config.Logger})
+	}
+	if err != nil {
+		return "", err
+	}
+	r.closers = append(r.closers, r.upstream)
+	if r.listener, err = net.Listen("tcp", config.Listen); err != nil {
+		return "", fmt.Errorf("--listen: %w", err)
+	}
+	r.address, err = config.advertised(r.listener.Addr().(*net.TCPAddr), gateway)
+	return r.address, err
+}
+
+func (r *ingressRole) start(in *instance) error {
+	r.instance = in
+	id, key := in.membership.Instance(), in.membership.Key()
+	log, err := audit.Open(audit.Config{
+		Dir: filepath.Join(in.DataDir, "audit"), Name: in.Node + "." + id, Key: key,
+		Retention: in.AuditRetention, MaxBytes: in.AuditMaxBytes, Now: in.Now, Logger: in.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, log)
+	if err := log.Commit(&audit.Record{Event: audit.Started, Instance: id, Detail: "boot " + in.boot}); err != nil {
+		return err
+	}
+	book, err := ledger.Open(ledger.Config{Path: filepath.Join(in.DataDir, "ledger.db"), Boot: in.boot, Now: in.Now, Logger: in.Logger})
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, book)
+
+	g := guard.New(guard.Config{
+		Node: in.Node, Instance: id, Boot: in.boot, Channels: in.Channels, MaxInFlight: in.MaxInFlight,
+		Identity: in.membership.Source(), State: in.state, Audit: log, Ledger: book, Now: in.Now,
+	})
+	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Gateway: in.gateway, Address: r.address, Refresh: in.Refresh, Logger: in.Logger})
+	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), Logger: in.Logger, Unreachable: r.registrar.Check})
+	return nil
+}
+
+func (r *ingressRole) run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return r.ingress.Serve(r.listener) })
+	r.registrar.Run(ctx) // which deregisters, so the drain starts with no new calls coming
+
+	time.Sleep(min(lastCalls, r.Drain))
+	r.ingress.Guard.EndStreams()
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.Drain)
+	defer cancel()
+	if r.ingress.Shutdown(drain) != nil {
+		r.Logger.Warn("cut the calls that outlasted --drain")
+	}
+	return group.Wait()
+}
+
+func (r *ingressRole) ready() error { return r.registrar.Ready() }
+
+func (r *ingressRole) close() (err error) {
+	closeListener(r.listener)
+	for _, closer := range slices.Backward(r.closers) {
+		err = errors.Join(err, closer.Close())
+	}
+	return err
+}
+
+func (r *ingressRole) enforce(s *xds.State) { r.ingress.Enforce(s) }
+func (r *ingressRole) reconnected()         { r.registrar.Resend() }
+func (r *ingressRole) renewed()             {}
