@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"irca/gateway"
+)
+
+func gatewayCommand(sys System) *cobra.Command {
+	var (
+		config = gateway.Config{Now: sys.Now}
+		logs   logFlags
+		audits auditFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "gateway --data DIR --policy FILE",
+		Short: "Run the control plane",
+		Long: `Run the control plane: enrolment, discovery, the minting of DETs and xDS, on one port.
+The policy file is reloaded when it changes, and a bad edit keeps the old policy.`,
+		Example: "  irca gateway --data /var/lib/irca --policy policy.yaml --listen :8470",
+		Args:    cobra.NoArgs,
+	}
+	data := dataFlag(cmd, "`directory` for the store, the keys and the audit log")
+	flags := cmd.Flags()
+	flags.StringVar(&config.PolicyFile, "policy", "", "the policy `file`")
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:8470", "`address` that sidecars connect to")
+	flags.StringVar(&config.AdminListen, "admin-listen", "", "`address` for /healthz and /readyz")
+	flags.StringSliceVar(&config.Hosts, "host", nil, "further host `names` for the gateway's certificate, which curl checks")
+	flags.DurationVar(&config.SVIDLifetime, "svid-ttl", gateway.DefaultSVIDLifetime, "life of a certificate, which is renewed halfway")
+	require(cmd, "policy")
+	must(cmd.MarkFlagFilename("policy", "yaml", "yml"))
+	logs.register(cmd)
+	audits.register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if config.Logger, err = logs.logger(sys.Err); err != nil {
+			return err
+		}
+		config.DataDir, config.AuditRetention, config.AuditMaxBytes = *data, audits.retention, audits.maxBytes()
+		return gateway.Run(cmd.Context(), config)
+	}
+	return cmd
+}
