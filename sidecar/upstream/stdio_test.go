@@ -210,7 +210,7 @@ func TestSDKClientAndServer(t *testing.T) {
 			defer session.Close()
 			equal(t, session.InitializeResult().ProtocolVersion, version)
 			call := func(name string) string {
-				result := must(session.CallTool(t.Context(), &sdk.CallToolParams{Name: name, Meta: mcp.Meta{"progressToken": "mine"}}))
+				result := must(session.CallTool(t.Context(), &sdk.CallToolParams{Name: name, Meta: sdk.Meta{"progressToken": "mine"}}))
 				return result.Content[0].(*sdk.TextContent).Text
 			}
 			equal(t, call("work"), "done")
