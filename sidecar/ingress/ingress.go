@@ -81,13 +81,16 @@ func (in *Ingress) do(ctx context.Context, req *hop.Request) (*hop.Response, err
 }
 
 func (in *Ingress) serve(ctx context.Context, peer *identity.Peer, req *hop.Request, m *mcp.Message) (*hop.Response, error) {
+	ctx, tether := newTether(ctx)
 	pass, err := in.Guard.Admit(ctx, guard.Request{Peer: peer, Token: req.Header.Get(det.Header), Salt: req.Header.Get(det.SaltHeader), Message: m})
 	if err != nil {
+		tether.close()
 		return nil, err
 	}
-	resp, relayed, err := in.answer(pass, peer, req, m)
+	resp, relayed, err := in.answer(pass, tether, peer, req, m)
 	if !relayed {
 		pass.Close()
+		tether.close()
 	}
 	if err != nil {
 		return nil, pass.Refused(err)
@@ -96,7 +99,7 @@ func (in *Ingress) serve(ctx context.Context, peer *identity.Peer, req *hop.Requ
 }
 
 // answer serves an admitted request. If it relays the upstream's answer, closing that closes the pass.
-func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, req *hop.Request, m *mcp.Message) (_ *hop.Response, relayed bool, err error) {
+func (in *Ingress) answer(pass *guard.Pass, tether *tether, peer *identity.Peer, req *hop.Request, m *mcp.Message) (_ *hop.Response, relayed bool, err error) {
 	if err := m.Ungoverned(); err != nil {
 		return nil, false, err
 	}
@@ -123,12 +126,17 @@ func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, req *hop.Reques
 			frame, _ := jsonrpc.Scan(stored.Message)
 			return hop.Reply(http.StatusOK, mcp.JSON, jsonrpc.AppendLine(nil, stored.Message, jsonrpc.Edit{At: frame.ID, With: m.ID})), false, nil
 		}
+		tether.slack.Store(pass.KeepsOutcome() && !pass.Claims.TransientKey)
 	}
-	resp, err := in.relay(pass, peer, out, m)
-	return resp, err == nil, err
+	resp, err := in.relay(pass, peer, out)
+	if err != nil {
+		return nil, false, err
+	}
+	resp.Body = watch(resp, pass, tether, m)
+	return resp, true, nil
 }
 
-func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request, m *mcp.Message) (*hop.Response, error) {
+func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
 	out.Header = append(out.Header, hop.Field{Name: upstream.CallerHeader, Value: peer.ID.String()}, hop.Field{Name: DecisionHeader, Value: pass.Claims.DecisionID})
 	resp, err := in.Upstream.Do(pass.Context(), out)
 	if err != nil {
@@ -139,7 +147,6 @@ func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request
 	}
 	mcp.TrimResponse(resp)
 	in.sessions.seal(&resp.Header, peer.Name)
-	resp.Body = watch(resp, pass, m)
 	return resp, nil
 }
 
