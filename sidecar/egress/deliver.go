@@ -46,14 +46,26 @@ func (e *Egress) deliver(ctx context.Context, d delivery, attempt func(link) err
 			return nil
 		} else {
 			e.Logger.Debug("an attempt failed", "decision", l.DecisionID, "instance", l.Target.Instance, "error", err)
-			if again = d.afterFailure(l, reused, err); again {
+			if again = d.afterFailure(l, reused, err); again && !brokeOff(err) {
 				e.scoped.drop(l.Authorization)
 			}
 		}
-		if !again || n == maxAttempts || e.Now().Sub(d.started) > retryWindow || !pause(ctx, time.Duration(n-1)*retryPause) {
+		if !again || n == maxAttempts || age(d.started, e.Now()) > retryWindow || !pause(ctx, time.Duration(n-1)*retryPause) {
 			return d.refusal(err)
 		}
 	}
+}
+
+// age is the longer of what the two clocks say: the wall clock can be set back,
+// and the monotonic one stands still while the machine sleeps.
+func age(since, now time.Time) time.Duration {
+	return max(now.Sub(since), now.Round(0).Sub(since))
+}
+
+// brokeOff reports whether an attempt was sent and got no answer, not even a refusal.
+func brokeOff(err error) bool {
+	_, refused := errors.AsType[*wire.Refusal](err)
+	return !refused && !errors.Is(err, hop.ErrNotSent) && !errors.Is(err, errAgain)
 }
 
 func pause(ctx context.Context, d time.Duration) bool {
@@ -99,7 +111,7 @@ func (d *delivery) afterFailure(l link, reused bool, err error) (again bool) {
 	switch {
 	case wire.IsRefusal(err, wire.OutcomeUnknown):
 		return false
-	case !refused && !unreachable && !errors.Is(err, errAgain):
+	case brokeOff(err):
 		if l.Effect != wire.Read && !d.Lookup && !d.inDoubt {
 			d.inDoubt, d.Instance, d.Avoid = true, l.Target.Instance, nil
 			if d.IdempotencyKey == "" {

@@ -17,6 +17,9 @@ const (
 	scopedRefresh = det.Lifetime / 2
 
 	maxReplicas = 8 // over which one egress spreads its scoped reads
+
+	// A gateway whose heartbeats have stopped is still asked, but not waited for long.
+	silentAfter, silentTimeout = 5 * time.Second, time.Second
 )
 
 // A scope is what a scoped DET permits: a capability, or a node's session.
@@ -54,7 +57,7 @@ func (e *Egress) cachedDET(ctx context.Context, req wire.AuthorizeRequest) (_ *w
 	if dets == nil {
 		return nil, false
 	}
-	dets.held = slices.DeleteFunc(dets.held, func(h heldDET) bool { return now.Sub(h.asked) >= scopedUse })
+	dets.held = slices.DeleteFunc(dets.held, func(h heldDET) bool { return age(h.asked, now) >= scopedUse })
 	var chosen *heldDET
 	fitting := 0
 	for i, h := range dets.held {
@@ -92,7 +95,13 @@ func (e *Egress) topUp(ctx context.Context, req wire.AuthorizeRequest, replaced 
 
 // mint asks the gateway for a DET, and keeps it if it is scoped.
 func (e *Egress) mint(ctx context.Context, req wire.AuthorizeRequest) (*wire.Authorization, error) {
-	held := heldDET{new(wire.Authorization), e.Now(), e.State.State().Revision}
+	state := e.State.State()
+	held := heldDET{new(wire.Authorization), e.Now(), state.Revision}
+	if held.asked.Sub(state.Heard) > silentAfter {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, silentTimeout)
+		defer cancel()
+	}
 	err := e.ask(ctx, wire.PathAuthorize, req, held.Authorization)
 	if err == nil && held.Binding == wire.Scoped && req.Purpose == "" {
 		e.scoped.put(scope{req.Capability, req.Node}, held)
