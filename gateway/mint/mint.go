@@ -69,6 +69,10 @@ func (m *Mint) choose(caller registry.Caller, req wire.AuthorizeRequest, routes 
 	case req.IdempotencyKey != "" && isWrite:
 		return m.place(caller, req, routes, claims)
 	}
+	if allowed := allowedBy(req, routes); claims.Effect == wire.Critical && len(allowed) > 1 {
+		// Only a ledger that saw the first call can refuse its twin.
+		routes = []registry.Route{rendezvous(keyUse(caller, req).Key, allowed)}
+	}
 	route, err := pick(req, routes)
 	if err == nil && claims.Effect != wire.Read {
 		claims.IdempotencyKey, claims.TransientKey, claims.FirstBoot = claims.DecisionID, true, route.Target.Boot
