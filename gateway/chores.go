@@ -21,6 +21,7 @@ func (g *gateway) chores() []chore {
 		{"send a heartbeat", xds.HeartbeatInterval, g.heartbeat},
 		{"reload the policy", policyPollInterval, g.policyFile.poll},
 		{"renew the gateway's certificate", time.Second, g.identity.renew},
+		{"copy the revocations", time.Second, g.witness.update},
 		{"rotate keys", time.Minute, g.rotateIfDue},
 		{"drop what has expired", 30 * time.Second, func() error {
 			return errors.Join(g.state.Expire(), g.registry.Sweep(), g.store.Prune(g.Now()))

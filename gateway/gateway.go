@@ -61,6 +61,7 @@ type gateway struct {
 	identity   *ownIdentity
 	policyFile *policyWatcher
 	inflight   *inflight.Limiter
+	witness    *witnessWriter
 }
 
 // Run serves until ctx ends.
@@ -93,6 +94,9 @@ func Run(ctx context.Context, config Config) (err error) {
 
 func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) {
 	if g.store, err = store.Open(filepath.Join(g.DataDir, store.FileName)); err != nil {
+		return err
+	}
+	if err := checkNotRolledBack(g.DataDir, g.store); err != nil {
 		return err
 	}
 	if g.state, err = state.Open(g.store, file, g.Now); err != nil {
@@ -130,7 +134,8 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 		}
 		g.xds.Changed()
 	})
-	return nil
+	g.witness = &witnessWriter{dir: g.DataDir, store: g.store, mesh: identity.PinOf(started.Keys.Root.Cert)}
+	return g.witness.update()
 }
 
 // AuditDir returns where a gateway keeps its own log.

@@ -3,7 +3,16 @@ package gateway
 import (
 	"irca/gateway/state"
 	"irca/internal/audit"
+	"irca/internal/wire"
 )
+
+func (g *gateway) rotate(r *request, in wire.RotateRequest) (*wire.Change, error) {
+	rotated, err := g.rotateKeys(r.operator(), in.Leaked)
+	if err != nil {
+		return nil, err
+	}
+	return g.awaitInstances(r, &wire.Change{Revision: rotated.Revision}, in.Wait), nil
+}
 
 func (g *gateway) rotateIfDue() error {
 	if !g.state.RotationDue() {

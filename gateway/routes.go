@@ -25,6 +25,9 @@ func (g *gateway) handler() (_ http.Handler, endStreams func()) {
 		wire.PathKeys:       {node, maxRequest, handle(g.keys)},
 		wire.PathJoinToken:  {operator, maxRequest, handle(g.joinToken)},
 		wire.PathStatus:     {operator, maxRequest, handle(g.status)},
+		wire.PathRevoke:     {operator, maxRequest, handle(g.revoke)},
+		wire.PathUnrevoke:   {operator, maxRequest, handle(g.unrevoke)},
+		wire.PathRotate:     {operator, maxRequest, handle(g.rotate)},
 	}
 	ads := grpc.NewServer()
 	discovery.RegisterAggregatedDiscoveryServiceServer(ads, g.xds)

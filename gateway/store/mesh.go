@@ -20,24 +20,24 @@ type Mesh struct {
 // A Denial is a wire.Denial with what only the gateway needs to know of it.
 type Denial struct {
 	wire.Denial
-	Tenant  string    // of a withdrawal: where the node was
-	Expires time.Time // zero for never
+	Tenant  string    `json:"tenant,omitempty"` // of a withdrawal: where the node was
+	Expires time.Time `json:"expires,omitzero"` // zero for never
 }
 
 // Mesh returns the stored state, or nil if its revision is still known.
 func (s *Store) Mesh(known uint64) (mesh *Mesh, err error) {
-	err = s.Read(func(tx *sqlite.Tx) error {
-		var revision uint64
-		if err := tx.QueryRow(`SELECT coalesce(max(revision), 0) FROM mesh`).Scan(&revision); err != nil || revision == known {
-			return err
-		}
-		mesh, err = readMesh(tx)
+	err = s.Read(func(tx *sqlite.Tx) (err error) {
+		mesh, err = meshSince(tx, known)
 		return err
 	})
 	return mesh, err
 }
 
-func readMesh(tx *sqlite.Tx) (*Mesh, error) {
+func meshSince(tx *sqlite.Tx, known uint64) (*Mesh, error) {
+	var revision uint64
+	if err := tx.QueryRow(`SELECT coalesce(max(revision), 0) FROM mesh`).Scan(&revision); err != nil || revision == known {
+		return nil, err
+	}
 	var mesh Mesh
 	err := tx.QueryRow(`SELECT revision, policy, keyring FROM mesh`).Scan(&mesh.Revision, &mesh.Policy, &mesh.Keyring)
 	if err != nil {
@@ -104,14 +104,16 @@ func (c Change) Allow(d wire.Denial) error {
 }
 
 // Nodes returns the name of each node that has enrolled.
-func (c Change) Nodes() (names []string, err error) {
-	err = c.tx.Each(`SELECT DISTINCT node FROM instances`, func(row sqlite.Scanner) error {
-		var name string
-		err := row.Scan(&name)
-		names = append(names, name)
+func (c Change) Nodes() ([]string, error) { return column(c.tx, `SELECT DISTINCT node FROM instances`) }
+
+func column(tx *sqlite.Tx, query string) (values []string, err error) {
+	err = tx.Each(query, func(row sqlite.Scanner) error {
+		var value string
+		err := row.Scan(&value)
+		values = append(values, value)
 		return err
 	})
-	return names, err
+	return values, err
 }
 
 // Instance returns an instance's node and whether its key is retired, or ErrUnknownInstance.

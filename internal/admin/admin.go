@@ -1,4 +1,4 @@
-// Package admin serves the probes of a gateway or a sidecar.
+// Package admin serves the probes and profiles of a gateway or a sidecar.
 package admin
 
 import (
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"irca/internal/hop"
@@ -21,9 +22,13 @@ func Start(address string, ready func() error, logger *slog.Logger) (stop func()
 	if err != nil {
 		return nil, fmt.Errorf("--admin-listen: %w", err)
 	}
-	server := hop.NewServer(hop.ServerConfig{Logger: logger, Handler: hop.HandlerFunc(func(_ context.Context, req *hop.Request) (*hop.Response, error) {
+	server := hop.NewServer(hop.ServerConfig{Logger: logger, Handler: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 		status, text := http.StatusOK, "ok"
-		switch req.Path {
+		path, query, _ := strings.Cut(req.Path, "?")
+		if name, ok := strings.CutPrefix(path, "/debug/pprof/"); ok {
+			return profile(ctx, name, query), nil
+		}
+		switch path {
 		case "/healthz":
 		case "/readyz":
 			if err := ready(); err != nil {

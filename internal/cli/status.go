@@ -36,6 +36,15 @@ func printStatus(w io.Writer, status wire.Status) error {
 	if status.PolicyError != "" {
 		fmt.Fprintf(w, "\nThe policy file is not in force, and the last good one is:\n%s\n", plain(status.PolicyError))
 	}
+	if status.Rollback != "" {
+		fmt.Fprintf(w, "\nWarning: %s\n", plain(status.Rollback))
+	}
+	if len(status.Revoked) > 0 {
+		fmt.Fprintln(w, "\nRevoked:")
+		for _, d := range status.Revoked {
+			fmt.Fprintln(w, " ", plain(d.String()))
+		}
+	}
 	if len(status.Nodes) == 0 {
 		_, err := fmt.Fprintln(w, "\nNo node has enrolled yet. Start with `irca join-token NODE`.")
 		return err

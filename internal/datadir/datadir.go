@@ -2,6 +2,7 @@
 package datadir
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -35,7 +36,19 @@ func Lock(dir string) (io.Closer, error) {
 // WriteFile replaces the file at path with one that only its owner can read,
 // creating directories as needed. A crash leaves the old content or the new,
 // and the new is durable on return.
-func WriteFile(path string, data []byte) error {
+func WriteFile(path string, data []byte) error { return write(path, bytes.NewReader(data)) }
+
+// CopyFile is WriteFile with the content of the file at source.
+func CopyFile(path, source string) error {
+	f, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return write(path, f)
+}
+
+func write(path string, content io.Reader) error {
 	dir := filepath.Dir(path)
 	if err := makeDir(dir); err != nil {
 		return err
@@ -44,7 +57,7 @@ func WriteFile(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
+	_, err = io.Copy(f, content)
 	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}

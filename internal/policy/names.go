@@ -20,11 +20,11 @@ const (
 // A spelling checks a value and returns the one way to write it.
 type spelling func(string) (string, error)
 
-func channelName(s string) (string, error) { return label(wire.Channel(s)) }
+func channelName(s string) (string, error) { return Label(wire.Channel(s)) }
 
-// label spells the name of a channel, a role or a tenant. What it refuses is
+// Label spells the name of a channel, a role or a tenant. What it refuses is
 // what a list without its brackets, or a hoped-for glob, would leave in a name.
-func label(s string) (string, error) {
+func Label(s string) (string, error) {
 	s = wire.Fold(s)
 	switch {
 	case s == "" || len(s) > wire.MaxNameLength:

@@ -128,9 +128,9 @@ func (r *reader) node(node field) *entry {
 		case "channels":
 			e.Grant.Channels = r.set(f, channelName, maxListSize, "")
 		case "roles":
-			e.Grant.Roles = r.set(f, label, maxListSize, "")
+			e.Grant.Roles = r.set(f, Label, maxListSize, "")
 		case "tenant":
-			e.Grant.Tenant, e.tenantLine = r.text(f, label), f.line
+			e.Grant.Tenant, e.tenantLine = r.text(f, Label), f.line
 		case "updates":
 			e.Updates, e.updatesLine = r.text(f, oneOf(updatesReview, updatesAuto)), f.line
 		case "digests":
@@ -167,7 +167,7 @@ func (r *reader) tool(tool field) ToolEntry {
 		case "channels":
 			t.Channels = r.set(f, channelName, maxListSize, ifEmpty)
 		case "roles":
-			t.Roles = r.set(f, label, maxListSize, ifEmpty)
+			t.Roles = r.set(f, Label, maxListSize, ifEmpty)
 		case "examples":
 			t.Examples = r.set(f, verbatim, maxListSize, "")
 		default:

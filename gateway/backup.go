@@ -1,0 +1,149 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"irca/gateway/state"
+	"irca/gateway/store"
+	"irca/identity"
+	"irca/internal/audit"
+	"irca/internal/datadir"
+)
+
+// Backup writes the store in dataDir to a new file, whether or not a gateway is running on it.
+func Backup(dataDir, file string) error {
+	path := filepath.Join(dataDir, store.FileName)
+	if _, err := os.Stat(path); err != nil {
+		return fmt.Errorf("%s is not a gateway's data directory: %w", dataDir, err)
+	}
+	s, err := store.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Backup(file), s.Close())
+}
+
+// RestoreConfig configures Restore.
+type RestoreConfig struct {
+	DataDir string
+	Backup  string
+
+	// Revocations is the latest copy of the gateway's revocations.json, if the
+	// one in DataDir is lost. Without either, LoseRevocations must be set.
+	Revocations     string
+	LoseRevocations bool
+
+	Now func() time.Time
+}
+
+// Restored describes a restore.
+type Restored struct {
+	Revision        uint64 `json:"revision"`
+	Denials         int    `json:"denials"`
+	LostRevocations bool   `json:"lost_revocations"`
+	OldStore        string `json:"old_store,omitempty"` // where it was moved to
+}
+
+// Restore makes a backup the store of a stopped gateway. Revocations made since
+// stay in force. The issuing CA and the DET key are replaced and join tokens
+// dropped, so nothing that was spent, rotated out or revoked comes back to life.
+func Restore(config RestoreConfig) (restored Restored, err error) {
+	lock, err := datadir.Lock(config.DataDir)
+	if err != nil {
+		return restored, fmt.Errorf("stop the gateway first: %w", err)
+	}
+	defer lock.Close()
+	witnessPath := cmp.Or(config.Revocations, filepath.Join(config.DataDir, witnessFile))
+	latest, err := readWitness(witnessPath)
+	if err != nil {
+		return restored, err
+	}
+	if restored.LostRevocations = latest == nil; restored.LostRevocations && (!config.LoseRevocations || config.Revocations != "") {
+		return restored, fmt.Errorf("%s is missing, so revocations made after the backup would be undone: "+
+			"pass its latest copy with --revocations, or pass --lose-revocations and revoke them again", witnessPath)
+	}
+
+	// All is prepared beside the store, so a restore that fails changes nothing.
+	work, err := os.MkdirTemp(config.DataDir, "restoring-")
+	if err != nil {
+		return restored, err
+	}
+	defer os.RemoveAll(work)
+	revived, err := revive(config, filepath.Join(work, store.FileName), latest)
+	if err != nil {
+		return restored, fmt.Errorf("%s: %w", config.Backup, err)
+	}
+	restored.Revision, restored.Denials = revived.Revision, len(revived.Records)
+	if err := recordRestore(config, revived, restored.LostRevocations); err != nil {
+		return restored, err
+	}
+	restored.OldStore, err = swapStore(config.DataDir, work, config.Now())
+	return restored, err
+}
+
+func revive(config RestoreConfig, path string, latest *witness) (_ *state.Snapshot, err error) {
+	if err := datadir.CopyFile(path, config.Backup); err != nil {
+		return nil, err
+	}
+	s, err := store.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("not a file from `irca backup`: %w", err)
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	own, err := s.Revocations(0)
+	if own == nil || err != nil {
+		return nil, cmp.Or(err, errors.New("not a file from `irca backup`: it holds no mesh"))
+	}
+	st, err := state.Open(s, state.PolicyFile{}, config.Now)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case latest != nil && latest.Mesh != identity.PinOf(st.Current().Keys.Root.Cert):
+		return nil, errors.New("it is of another mesh than the revocations: restore it into an empty --data")
+	case latest != nil && latest.Revision >= own.Revision:
+		own = &latest.Revocations
+	case latest != nil && !config.LoseRevocations:
+		return nil, errors.New("it is newer than the copy of the revocations, which therefore shows nothing: pass a later copy, or --lose-revocations")
+	}
+	// Sidecars may have seen revisions that nothing here remembers. None has seen this one.
+	own.Revision = max(own.Revision, uint64(config.Now().UnixMilli()))
+	if err := s.Revive(*own); err != nil {
+		return nil, err
+	}
+	return st.Rotate(true)
+}
+
+func recordRestore(config RestoreConfig, revived *state.Snapshot, lostRevocations bool) error {
+	// Nothing may be pruned here: the gateway's flags say what to keep.
+	log, err := audit.Open(audit.Config{Dir: AuditDir(config.DataDir), Name: "gateway", Key: revived.Keys.Audit, Retention: math.MaxInt64, MaxBytes: math.MaxInt64, Now: config.Now})
+	if err != nil {
+		return err
+	}
+	detail := "later revocations were kept"
+	if lostRevocations {
+		detail = "later revocations were lost"
+	}
+	return errors.Join(log.Commit(&audit.Record{Event: audit.Restored, Caller: "operator/" + localOperator, Revision: revived.Revision, Detail: detail}), log.Close())
+}
+
+// swapStore puts the store in work into dir, and returns where the one that was there went.
+func swapStore(dir, work string, now time.Time) (old string, err error) {
+	path := filepath.Join(dir, store.FileName)
+	aside := path + ".before-" + now.UTC().Format("20060102T150405.000Z")
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		if err := os.Rename(path+suffix, aside+suffix); err == nil {
+			old = aside
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
+	}
+	return old, os.Rename(filepath.Join(work, store.FileName), path)
+}

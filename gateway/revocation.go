@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"irca/gateway/state"
+	"irca/gateway/store"
+	"irca/identity/det"
+	"irca/internal/audit"
+	"irca/internal/policy"
+	"irca/internal/strictjson"
+	"irca/internal/wire"
+)
+
+// revoke stores the denial before it records it: a log that fails must not keep access open.
+func (g *gateway) revoke(r *request, in wire.RevokeRequest) (*wire.Change, error) {
+	name, err := spell(in.Kind, in.Name)
+	if err != nil {
+		return nil, err
+	}
+	revoked, denial, err := g.state.Revoke(in.Kind, name)
+	if err != nil {
+		return nil, revocationRefusal(err, in.Kind, name)
+	}
+	g.Logger.Info("revoked", "kind", denial.Kind, "name", denial.Name, "revision", revoked.Revision)
+	if err := errors.Join(g.audit.Commit(denialRecord(audit.Revoked, r, denial, in.Reason, revoked.Revision)), g.witness.update()); err != nil {
+		return nil, wire.Refuse(wire.GatewayUnavailable, "%s is revoked, but that could not be recorded; free the gateway's disk and revoke it again", denial).Because(err.Error())
+	}
+	change := &wire.Change{Revision: revoked.Revision, Denial: &denial}
+	if !g.inUse(r.state, denial) {
+		change.Warning = "no enrolled node has this name now, so check its spelling; the denial holds if one comes to"
+	}
+	return g.awaitInstances(r, change, in.Wait), nil
+}
+
+func (g *gateway) unrevoke(r *request, in wire.RevokeRequest) (*wire.Change, error) {
+	name, err := spell(in.Kind, in.Name)
+	if err != nil {
+		return nil, err
+	}
+	lifted, denial, err := g.state.Unrevoke(in.Kind, name, func(d wire.Denial) error {
+		return g.audit.Commit(denialRecord(audit.Unrevoked, r, d, in.Reason, g.state.Current().Revision+1))
+	})
+	if err != nil {
+		return nil, revocationRefusal(err, in.Kind, name)
+	}
+	g.Logger.Info("unrevoked", "kind", denial.Kind, "name", denial.Name, "revision", lifted.Revision)
+	change := &wire.Change{Revision: lifted.Revision, Denial: &denial}
+	if in.Kind == wire.KindNode {
+		change.Warning = "its old keys stay retired: start each instance from an empty --data with a new join token"
+	}
+	return g.awaitInstances(r, change, in.Wait), nil
+}
+
+func denialRecord(event audit.Event, r *request, d wire.Denial, reason string, revision uint64) *audit.Record {
+	record := &audit.Record{Event: event, Caller: r.operator(), Detail: d.String(), Purpose: reason, Revision: revision}
+	if d.Kind == wire.KindDET {
+		record.DET = d.Name
+	}
+	return record
+}
+
+// spell returns a name as checks will look it up, so that no spelling of it can miss.
+func spell(kind wire.Kind, name string) (string, error) {
+	var err error
+	switch name = strings.TrimSpace(name); kind {
+	case wire.KindDET:
+		if claims, _, err := det.Inspect(name); err == nil {
+			parsed, _ := strictjson.Parse(claims)
+			name = parsed.Get("jti").Text()
+		}
+		if name = wire.Fold(name); !wire.IsHex(name, 32) {
+			err = errors.New("give the DET itself, or its jti")
+		}
+	case wire.KindNode, wire.KindInstance:
+		name = wire.Fold(name)
+		err = wire.CheckName(name)
+	case wire.KindCapability:
+		_, err = wire.ParseCapability(name)
+	case wire.KindChannel:
+		name, err = policy.Label(wire.Channel(name))
+	case wire.KindRole, wire.KindTenant:
+		name, err = policy.Label(name)
+	default:
+		return "", wire.Refuse(wire.Malformed, "%.40q is not a kind: use one of %v", kind, wire.Kinds())
+	}
+	if err != nil {
+		return "", wire.Refuse(wire.Malformed, "%v", err)
+	}
+	return name, nil
+}
+
+func revocationRefusal(err error, kind wire.Kind, name string) error {
+	switch {
+	case errors.Is(err, store.ErrUnknownInstance), errors.Is(err, state.ErrNotRevoked):
+		return wire.Refuse(wire.NotFound, "%s %s: %v; see `irca status`", kind, name, err)
+	case errors.Is(err, store.ErrRetired):
+		return wire.Refuse(wire.Revoked, "%s %s: %v, and never works again; enrol a new instance", kind, name, err)
+	}
+	return err
+}
+
+// inUse reports whether a denial names something that exists, so that a typing mistake does not pass for protection.
+func (g *gateway) inUse(s *state.Snapshot, d wire.Denial) bool {
+	return d.Kind == wire.KindDET || d.Kind == wire.KindInstance || slices.ContainsFunc(g.registry.Status(s), func(n wire.NodeStatus) bool {
+		switch d.Kind {
+		case wire.KindNode:
+			return n.Name == d.Name
+		case wire.KindCapability:
+			return slices.ContainsFunc(n.Capabilities, func(c wire.CapabilityStatus) bool { return n.Name+"/"+c.Name == d.Name })
+		}
+		return policy.Grant{Tenant: n.Tenant, Channels: n.Channels, Roles: n.Roles}.Holds(d)
+	})
+}
+
+// awaitInstances fills in who has acknowledged a change, once all have or the wait is over.
+func (g *gateway) awaitInstances(r *request, change *wire.Change, wait wire.Wait) *wire.Change {
+	timeout := time.After(time.Duration(min(wait.WaitMillis, wire.MaxWait.Milliseconds())) * time.Millisecond)
+	for {
+		if change.Acknowledged, change.Behind = g.registry.Progress(change.Revision); len(change.Behind) == 0 {
+			return change
+		}
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-timeout:
+			return change
+		case <-r.ctx.Done():
+			return change
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+
+	"irca/gateway/store"
+	"irca/identity"
+	"irca/internal/datadir"
+)
+
+const (
+	witnessFile    = "revocations.json"
+	witnessVersion = 1
+)
+
+// A witness is a copy of the revocations outside the store. It outlives a store
+// that is lost or replaced, and holds no secret, so it can be copied anywhere.
+type witness struct {
+	Version int          `json:"version"`
+	Mesh    identity.Pin `json:"mesh"`
+	store.Revocations
+}
+
+// readWitness returns nil if there is no file at path.
+func readWitness(path string) (*witness, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var w witness
+	if err := json.Unmarshal(text, &w); w.Version > witnessVersion {
+		return nil, fmt.Errorf("%s was written by a newer irca (format %d): upgrade this one", path, w.Version)
+	} else if err != nil || w.Version == 0 {
+		return nil, fmt.Errorf("%s is damaged: if the store is the latest, remove the file and the gateway writes it anew", path)
+	}
+	return &w, nil
+}
+
+// checkNotRolledBack refuses a store that someone has replaced by hand with an old copy, or removed.
+func checkNotRolledBack(dir string, s *store.Store) error {
+	w, err := readWitness(filepath.Join(dir, witnessFile))
+	if w == nil {
+		return err
+	}
+	mesh, err := s.Mesh(0)
+	switch path := filepath.Join(dir, store.FileName); {
+	case err != nil:
+		return err
+	case mesh == nil:
+		return fmt.Errorf("%s has lost its store: run `irca restore BACKUP --data %[1]s`, or start a new mesh with an empty --data", dir)
+	case mesh.Revision < w.Revision:
+		return fmt.Errorf("%s is an old copy (revision %d, after %d was in force) and would undo revocations: run `irca restore %[1]s --data %[4]s`", path, mesh.Revision, w.Revision, dir)
+	}
+	return nil
+}
+
+// A witnessWriter keeps the witness level with the store.
+type witnessWriter struct {
+	dir   string
+	store *store.Store
+	mesh  identity.Pin
+
+	mu      sync.Mutex // so that an older revision never overwrites a newer
+	written uint64
+}
+
+func (w *witnessWriter) update() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	revocations, err := w.store.Revocations(w.written)
+	if revocations == nil || err != nil {
+		return err
+	}
+	text, err := json.Marshal(witness{witnessVersion, w.mesh, *revocations})
+	if err == nil {
+		err = datadir.WriteFile(filepath.Join(w.dir, witnessFile), text)
+	}
+	if err == nil {
+		w.written = revocations.Revision
+	}
+	return err
+}

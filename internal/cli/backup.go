@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"irca/gateway"
+)
+
+func backupCommand(sys System) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "backup FILE --data DIR",
+		Short: "Copy the gateway's store to a new file, while it runs or not",
+		Long:  "Copy the gateway's store to a new file, while it runs or not. The file holds the mesh's private keys.",
+		Args:  cobra.ExactArgs(1),
+	}
+	data := dataFlag(cmd, "data `directory` of the gateway")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := gateway.Backup(*data, args[0]); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintf(sys.Out, "wrote %s, which holds the mesh's private keys\n", args[0])
+		return err
+	}
+	return cmd
+}
+
+func restoreCommand(sys System) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore FILE --data DIR",
+		Short: "Make a backup the store of a stopped gateway",
+		Long: `Make a backup the store of a stopped gateway. Revocations made since the backup stay in force,
+from DIR/revocations.json. Join tokens and DETs from before the restore are void.`,
+		Args: cobra.ExactArgs(1),
+	}
+	config := gateway.RestoreConfig{Now: sys.Now}
+	data, asJSON := dataFlag(cmd, "data `directory` of the gateway"), jsonFlag(cmd)
+	cmd.Flags().StringVar(&config.Revocations, "revocations", "", "latest copy of the `file` revocations.json, if DIR's is lost")
+	cmd.Flags().BoolVar(&config.LoseRevocations, "lose-revocations", false, "go on without it, undoing any revocation since the backup")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		config.DataDir, config.Backup = *data, args[0]
+		restored, err := gateway.Restore(config)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(sys.Out, restored)
+		}
+		fmt.Fprintf(sys.Out, "restored as revision %d, with %d denials in force\n", restored.Revision, restored.Denials)
+		if restored.LostRevocations {
+			fmt.Fprintln(sys.Out, "Revocations made after the backup are undone: make them again.")
+		}
+		if restored.OldStore != "" {
+			fmt.Fprintln(sys.Out, "The store that was there is now", restored.OldStore)
+		}
+		_, err = fmt.Fprintln(sys.Out, "Instances that enrolled after the backup need a new join token.")
+		return err
+	}
+	return cmd
+}
