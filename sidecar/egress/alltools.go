@@ -87,7 +87,7 @@ func (t allTools) list(ctx context.Context) ([][]byte, error) {
 			return nil, err
 		}
 		name := alias(capability)
-		if _, taken := known[name]; !taken {
+		if _, taken := known[name]; !taken && clientsAccept(definition) {
 			known[name] = capability
 			renamed := jsonrpc.Edit{At: jsonrpc.SpanOf(definition.Get("name")), With: strictjson.Quote(name)}
 			definitions = append(definitions, jsonrpc.AppendLine(nil, listing.Definition, renamed))
@@ -95,6 +95,19 @@ func (t allTools) list(ctx context.Context) ([][]byte, error) {
 	}
 	t.aliases.Store(&known)
 	return definitions, nil
+}
+
+// clientsAccept reports whether a definition has the shape that MCP demands. For
+// one that has not, a client would refuse the whole list, and so every other node's tools.
+func clientsAccept(definition strictjson.Value) bool {
+	for name, kind := range map[string]strictjson.Kind{
+		"title": strictjson.String, "description": strictjson.String, "outputSchema": strictjson.Object, "annotations": strictjson.Object,
+	} {
+		if value := definition.Get(name); value.Exists() && value.Kind() != kind && value.Kind() != strictjson.Null {
+			return false
+		}
+	}
+	return definition.Get("inputSchema").Get("type").Text() == "object"
 }
 
 func (t allTools) call(ctx context.Context, r request) (*hop.Response, error) {

@@ -90,7 +90,7 @@ func (r *Registrar) Run(ctx context.Context) {
 		} else {
 			if pause, retry = retry, min(2*retry, maxRetry); err.Error() != reported {
 				reported = err.Error()
-				r.Logger.Warn("not serving yet; retrying", "error", err)
+				r.Logger.Warn("not serving; retrying", "error", err)
 			}
 		}
 		// However many calls fail, the upstream is asked at most once per minRetry.

@@ -63,7 +63,7 @@ func Initialize(ctx context.Context, server hop.Handler) (*Session, error) {
 		return nil, err
 	}
 	s.id = resp.Header.Get(SessionHeader)
-	result, err := s.result(ctx, server, MethodInitialize, resp)
+	result, err := strictly(s.result(ctx, server, MethodInitialize, resp))
 	if err != nil {
 		return nil, err
 	}
@@ -103,16 +103,32 @@ func (s *Session) within(req *hop.Request) *hop.Request {
 
 // Call sends a request and returns its result. A refusal by the mesh is a *wire.Refusal.
 func (s *Session) Call(ctx context.Context, server hop.Handler, method string, params jsonrpc.Object) (strictjson.Value, error) {
+	return strictly(s.CallRaw(ctx, server, method, params))
+}
+
+func strictly(result []byte, err error) (strictjson.Value, error) {
+	if err != nil {
+		return strictjson.Value{}, err
+	}
+	value, err := strictjson.Parse(result)
+	if err != nil {
+		err = fmt.Errorf("%w: its result: %w", ErrRejected, err)
+	}
+	return value, err
+}
+
+// CallRaw is Call for a result that need not be strict JSON throughout.
+func (s *Session) CallRaw(ctx context.Context, server hop.Handler, method string, params jsonrpc.Object) ([]byte, error) {
 	parsed, _ := strictjson.Parse(params.JSON()) // what is not valid is the server's to refuse
 	m := &Message{ID: s.NextID(), Method: method, Name: parsed.Get("name").Text()}
 	resp, err := server.Do(ctx, s.Request(m, params, jsonrpc.Object{}, nil))
 	if err != nil {
-		return strictjson.Value{}, err
+		return nil, err
 	}
 	return s.result(ctx, server, method, resp)
 }
 
-func (s *Session) result(ctx context.Context, server hop.Handler, method string, resp *hop.Response) (strictjson.Value, error) {
+func (s *Session) result(ctx context.Context, server hop.Handler, method string, resp *hop.Response) ([]byte, error) {
 	defer resp.Body.Close()
 	for reader := NewReader(resp); ; {
 		frame, err := s.Next(ctx, server, reader)
@@ -120,22 +136,19 @@ func (s *Session) result(ctx context.Context, server hop.Handler, method string,
 			err = fmt.Errorf("%w: %s got HTTP %d and no MCP answer", ErrRejected, method, resp.Status)
 		}
 		if err != nil {
-			return strictjson.Value{}, err
+			return nil, err
 		}
 		if !frame.IsResponse {
 			continue
 		}
-		message, err := strictjson.Parse(frame.Text)
-		if err != nil {
-			return strictjson.Value{}, fmt.Errorf("%w: the answer to %s: %w", ErrRejected, method, err)
-		}
 		if !frame.IsError {
-			return message.Get("result"), nil
+			return frame.At(frame.Body), nil
 		}
+		message, _ := strictjson.Parse(frame.Text) // if it does not parse, the code alone is reported
 		if refusal := RefusalIn(message); refusal != nil && resp.Header.Get(RefusalHeader) != "" {
-			return strictjson.Value{}, refusal
+			return nil, refusal
 		}
-		return strictjson.Value{}, &ServerError{method, string(frame.At(frame.Code)), message.Get("error").Get("message").Text()}
+		return nil, &ServerError{method, string(frame.At(frame.Code)), message.Get("error").Get("message").Text()}
 	}
 }
 
