@@ -25,6 +25,7 @@ type call struct {
 	name            string
 	arguments       strictjson.Value
 	errorsAsResults bool // so that a model gets to read them
+	keyed           bool // the client gave an idempotency key
 
 	// Of the attempt under way.
 	ctx      context.Context
@@ -50,12 +51,17 @@ func (c *call) params() jsonrpc.Object {
 
 // relay makes the call. It answers with plain JSON unless progress comes first.
 func (e *Egress) relay(ctx context.Context, d delivery, c *call) (resp *hop.Response, err error) {
-	c.ctx = ctx
+	c.ctx, c.keyed = ctx, d.IdempotencyKey != ""
 	d.canonical = func() []byte {
 		params, _ := strictjson.Parse(c.params().JSON()) // made of values that have been parsed
 		return det.Canonical(mcp.MethodCallTool, params)
 	}
+	var mismatch error
 	err = e.deliver(ctx, d, func(l link) error {
+		// The client's own headers go no further, but one that contradicts its argument is a fault.
+		if mismatch = mcp.CheckMirrors(c.client.http.Header, l.Mirrors, c.arguments); mismatch != nil {
+			return mismatch
+		}
 		if err := e.start(c, l); err != nil {
 			return err
 		}
@@ -71,6 +77,9 @@ func (e *Egress) relay(ctx context.Context, d delivery, c *call) (resp *hop.Resp
 		c.Close()
 		return err
 	})
+	if mismatch != nil && wire.IsRefusal(err, wire.Malformed) {
+		return nil, mismatch // with the status and the code that MCP prescribes
+	}
 	return resp, err
 }
 
@@ -124,7 +133,11 @@ func (c *call) next() ([]byte, error) {
 		switch token := c.client.Meta().Get("progressToken"); {
 		case errors.Is(err, mcp.ErrMessageTooLarge):
 			c.answered = true
-			return c.failure(wire.Refuse(wire.TooLarge, "the call ran, but %v; use %s/NODE, which has no such limit", err, PathTools)), nil
+			reason := wire.TooLarge
+			if c.isWrite {
+				reason = wire.OutcomeUnknown // any other says that the call had no effect
+			}
+			return c.failure(wire.Refuse(reason, "the call ran, but %v; use %s/NODE, which has no such limit", err, PathTools)), nil
 		case errors.Is(err, io.EOF):
 			return nil, fmt.Errorf("HTTP %d ended without an MCP answer", c.upstream.Status)
 		case err != nil:
@@ -195,8 +208,9 @@ func (c *call) Close() error {
 }
 
 // cancelUpstream passes on the client's leaving, which a legacy server does not infer from a closed stream.
+// A write with a key runs on, so that a retry gets its outcome.
 func (c *call) cancelUpstream() {
-	if c.ctx.Err() == nil || mcp.IsModern(c.server.Version) {
+	if c.ctx.Err() == nil || mcp.IsModern(c.server.Version) || c.isWrite && c.keyed {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), 2*time.Second)

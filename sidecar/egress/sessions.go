@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 
@@ -12,6 +13,9 @@ import (
 	"irca/internal/wire"
 	"irca/sidecar/mcp"
 )
+
+// handshakeTimeout includes the start of a stdio server.
+const handshakeTimeout = 30 * time.Second
 
 // A conversation is the egress's own session with one instance's server.
 type conversation struct {
@@ -35,17 +39,26 @@ func (e *Egress) converse(ctx context.Context, target wire.Target) (*conversatio
 	if c, ok := e.sessions.open.Load(target.Instance); ok && c.(*conversation).boot == target.Boot {
 		return c.(*conversation), nil
 	}
-	c, err, _ := e.sessions.opening.Do(target.Instance, func() (_ any, err error) {
+	opening := e.sessions.opening.DoChan(target.Instance, func() (_ any, err error) {
+		// Other calls may wait for this handshake, so it outlives the one that began it.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTimeout)
+		defer cancel()
 		c := &conversation{plumbing: e.plumbing(target), instance: target.Instance, boot: target.Boot}
 		if c.Session, err = mcp.Initialize(ctx, c.plumbing); err == nil {
 			e.sessions.open.Store(target.Instance, c)
 		}
 		return c, err
 	})
-	if err != nil {
-		return nil, fmt.Errorf("%w: no session with the server: %w", hop.ErrNotSent, err)
+	var opened singleflight.Result
+	select {
+	case opened = <-opening:
+	case <-ctx.Done():
+		opened.Err = ctx.Err()
 	}
-	return c.(*conversation), nil
+	if opened.Err != nil {
+		return nil, fmt.Errorf("%w: no session with the server: %w", hop.ErrNotSent, opened.Err)
+	}
+	return opened.Val.(*conversation), nil
 }
 
 // plumbing returns the way to an instance under session DETs.
