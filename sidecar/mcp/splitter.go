@@ -20,6 +20,7 @@ type Splitter struct {
 	field    []byte // the start of the current line, until it is known to be data or not
 	line     lineState
 	afterCR  bool
+	begun    bool // the place for a byte order mark has passed
 }
 
 type lineState int
@@ -86,6 +87,8 @@ func (s *Splitter) feedLine(p []byte) {
 			s.line = beforeData
 		} else if len(s.field) == len(dataField) {
 			s.line = inOther
+		} else if !s.begun && string(s.field) == "\ufeff" {
+			s.field, s.begun = s.field[:0], true
 		}
 	}
 	if s.line == beforeData && len(p) > 0 {
@@ -103,7 +106,7 @@ func (s *Splitter) endLine() {
 	if len(s.field) == 0 {
 		s.flush()
 	}
-	s.field, s.line = s.field[:0], inName
+	s.field, s.line, s.begun = s.field[:0], inName, true
 }
 
 func (s *Splitter) add(p []byte) {

@@ -390,10 +390,10 @@ func TestSlowReaderLosesOnlyItsOwnStream(t *testing.T) {
 }
 
 func TestLineLimit(t *testing.T) {
-	for size, want := range map[int]error{mcp.MaxMessage: nil, mcp.MaxMessage + 1: errLongLine} {
-		line, err := readLine(bufio.NewReader(io.MultiReader(bytes.NewReader(make([]byte, size)), strings.NewReader("\r\n"))))
-		if !errors.Is(err, want) || err == nil && len(line) != size {
-			t.Errorf("%d bytes: got %d, %v", size, len(line), err)
+	c := &child{log: slog.New(slog.DiscardHandler)}
+	for size, want := range map[int]error{mcp.MaxMessage: io.EOF, mcp.MaxMessage + 1: errLongLine} {
+		if err := c.consume(io.MultiReader(bytes.NewReader(make([]byte, size)), strings.NewReader("\r\n"))); !errors.Is(err, want) {
+			t.Errorf("%d bytes: got %v, want %v", size, err, want)
 		}
 	}
 }
