@@ -1,0 +1,74 @@
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"irca/internal/meshtest"
+	"irca/internal/strictjson"
+	"irca/sidecar/egress"
+	"irca/sidecar/mcp"
+)
+
+// The 10,000 generated tools are the combinations of these words.
+var (
+	verbs   = strings.Fields("approve archive audit cancel close compare copy export forecast import lock merge print publish reject rename restore schedule split translate")
+	objects = strings.Fields("account budget campaign claim contract coupon delivery deposit discount invoice lease licence loan meeting parcel payment pension quota receipt refund salary shipment survey ticket voucher")
+	regions = strings.Fields("argentina australia brazil canada chile denmark egypt finland france germany india ireland italy japan kenya mexico norway peru spain sweden")
+)
+
+func generatedTool(i int) (name, task string) {
+	verb, object, region := verbs[i%len(verbs)], objects[i/len(verbs)%len(objects)], regions[i/len(verbs)/len(objects)]
+	return verb + "_" + object + "_" + region, verb + " the " + object + " of a customer in " + region
+}
+
+func generatedTools(n int) (definitions []string) {
+	for i := range n {
+		name, task := generatedTool(i)
+		definitions = append(definitions, definition(name, "Use this to "+task+". Returns the record with its status and history."))
+	}
+	return definitions
+}
+
+// BenchmarkCatalogue measures finding and listing tools, in a small mesh and a large one.
+func BenchmarkCatalogue(b *testing.B) {
+	for _, load := range []struct{ tools, finds, lists int }{{100, 300, 100}, {scaled(10_000), 100, 2}} {
+		b.Run(fmt.Sprint(load.tools), func(b *testing.B) {
+			s := startShop(b, startUpstream(b, generatedTools(load.tools)))
+			title := fmt.Sprintf("Catalogue: %d tools", load.tools)
+			comparePaths(b, title, []subject{s.through(b, egress.FindTools, finds(load.tools))}, scaled(load.finds))
+			comparePaths(b, title, []subject{s.through(b, "tools/list of /mcp/all", lists(load.tools))}, scaled(load.lists))
+		})
+	}
+}
+
+// finds returns searches that are spread over the tools. Each must rank its tool first.
+func finds(tools int) func(n int) []call {
+	const stride = 7919 // a prime
+	return each(func(i int) call {
+		name, task := generatedTool(i * stride % tools)
+		request := meshtest.NewCall(egress.FindTools, fmt.Sprintf(`{"intent":"I need to %s"}`, task))
+		return newCall(egress.PathTools, request, func(answer []byte) bool {
+			message, _ := strictjson.Parse(answer)
+			for first := range message.Get("result").Get("structuredContent").Get("matches").Elements() {
+				return first.Get("capability").Text() == "shop/"+name
+			}
+			return false
+		})
+	})
+}
+
+// lists returns requests for the list, which must name every tool.
+func lists(tools int) func(n int) []call {
+	return each(func(int) call {
+		return newCall(egress.PathAll, meshtest.NewRequest(mcp.MethodListTools, ""), func(answer []byte) bool {
+			message, _ := strictjson.Parse(answer)
+			names := map[string]bool{}
+			for tool := range message.Get("result").Get("tools").Elements() {
+				names[tool.Get("name").Text()] = true
+			}
+			return len(names) == tools
+		})
+	})
+}

@@ -1,0 +1,135 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"irca/internal/hop"
+	"irca/internal/meshtest"
+	"irca/internal/strictjson"
+	"irca/internal/wire"
+	"irca/xds"
+)
+
+// probePause keeps the probe from taking a core, and is the resolution of its measure.
+const probePause = time.Millisecond
+
+// BenchmarkRevocation revokes a channel that every node is in, over and over.
+func BenchmarkRevocation(b *testing.B) {
+	s := startShop(b, startUpstream(b, shopTools()))
+	agent, gateway := s.Enrol("agent"), measured("gateway", s.Gateway)
+	probes, ingress := authorized(b, s, agent, scopedRead), connect(b, 1, s.ingress.Address, agent.TLS())[0]
+	request := wire.RevokeRequest{Kind: wire.KindChannel, Name: "sales"}
+
+	alone := gateway.megabytes(b, resident)
+	workers := startFleet(b, s.Mesh, scaled(1000), wire.Denial{Kind: request.Kind, Name: request.Name})
+	connected := gateway.megabytes(b, resident)
+
+	var answered, refused, everywhere series
+	revoke := func() {
+		probe := probes(1)[0]
+		_, err := probe.time(b.Context(), ingress)
+		must(b, err)
+
+		var probing errgroup.Group
+		start := time.Now()
+		probing.Go(func() error {
+			err := untilRevoked(b.Context(), probe, ingress)
+			refused = append(refused, millis(time.Since(start)))
+			return err
+		})
+		s.Post(wire.PathRevoke, request, new(wire.Change))
+		answered = append(answered, millis(time.Since(start)))
+		everywhere = append(everywhere, millis(workers.await(b).Sub(start)))
+		must(b, probing.Wait())
+
+		undo := request
+		undo.WaitMillis = meshtest.Patience.Milliseconds()
+		s.Post(wire.PathUnrevoke, undo, new(wire.Change))
+		workers.await(b)
+	}
+	for range scaled(200) {
+		revoke()
+	}
+
+	t := newTable(b, fmt.Sprintf("Revocation: %d times a channel, with %d nodes on xDS that all need the denial. Milliseconds from the API call until:", len(refused), workers.size),
+		"", "p50", "p90", "p99", "max")
+	row := func(name string, s series) {
+		t.row(name, s.quantile(0.5), s.quantile(0.9), s.quantile(0.99), s.quantile(1))
+	}
+	row("the API answers", answered)
+	row("an ingress refuses", refused)
+	row("every node has the denial", everywhere)
+	t.print()
+	fmt.Printf("The gateway is resident in %.0f MB before the nodes connect, %.0f MB after, and %.0f MB at its peak.\n\n", alone, connected, gateway.megabytes(b, peakResident))
+	profile(b, "", []process{gateway}, revoke)
+}
+
+// untilRevoked repeats a call for as long as it works. Any other end than "revoked" is an error.
+func untilRevoked(ctx context.Context, probe call, ingress hop.Handler) error {
+	ctx, cancel := context.WithTimeout(ctx, meshtest.Patience)
+	defer cancel()
+	for ; ; time.Sleep(probePause) {
+		answer, err := probe.send(ctx, ingress)
+		if err != nil {
+			return err
+		}
+		if probe.isRight(answer) {
+			continue
+		}
+		if message, _ := strictjson.Parse(answer); !(meshtest.Answer{Message: message}).Is(wire.Revoked) {
+			return fmt.Errorf("wrong refusal: %.500s", answer)
+		}
+		return nil
+	}
+}
+
+// A fleet is enrolled nodes that follow the gateway as sidecars do, but from this process.
+type fleet struct {
+	size    int
+	changes chan time.Time // when a node got its first state, or gained or lost the denial
+}
+
+func startFleet(b *testing.B, m *meshtest.Mesh, size int, denial wire.Denial) fleet {
+	f := fleet{size, make(chan time.Time, size)}
+	var running sync.WaitGroup
+	b.Cleanup(running.Wait)
+	for i := range size {
+		first, had := true, false
+		client := &xds.Client{
+			Address: m.Address, TLS: m.Enrol(fmt.Sprint("worker-", i)).TLS(), Boot: wire.NewID(),
+			Holder: xds.NewHolder(), Now: time.Now, Logger: slog.Default(),
+			Applied: func(s *xds.State) {
+				if has := s.Denials.Has(denial.Kind, denial.Name); first || has != had {
+					first, had = false, has
+					f.changes <- time.Now()
+				}
+			},
+		}
+		running.Go(func() { client.Run(b.Context()) })
+	}
+	f.await(b)
+	return f
+}
+
+// await waits for a change at every node, and returns the time of the last.
+func (f fleet) await(b *testing.B) (last time.Time) {
+	giveUp := time.After(meshtest.Patience)
+	for heard := range f.size {
+		select {
+		case at := <-f.changes:
+			if at.After(last) {
+				last = at
+			}
+		case <-giveUp:
+			b.Fatalf("only %d of %d nodes got the change", heard, f.size)
+		}
+	}
+	return last
+}

@@ -1,0 +1,54 @@
+// Command upstream is an MCP server that costs next to nothing. Every tool
+// answers with the CRC-32 of its arguments, which shows that they came intact.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"hash/crc32"
+	"log"
+	"net/http"
+	"os"
+
+	"irca/internal/hop"
+	"irca/internal/strictjson"
+	"irca/sidecar/mcp"
+)
+
+func main() {
+	listen := flag.String("listen", "", "`address` to listen on")
+	toolsFile := flag.String("tools", "", "`file` with a JSON array of tool definitions")
+	flag.Parse()
+
+	tools, err := os.ReadFile(*toolsFile)
+	if err != nil {
+		log.Fatal(err)
+	}
+	listener, err := hop.Listen(*listen)
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Print("listening")
+	log.Fatal(hop.NewServer(hop.ServerConfig{Handler: server{tools}, MaxBody: mcp.MaxRequest}).Serve(listener))
+}
+
+type server struct{ tools []byte }
+
+func (s server) Do(_ context.Context, req *hop.Request) (*hop.Response, error) {
+	message, err := strictjson.Parse(req.Body)
+	if err != nil {
+		return nil, err
+	}
+	answer := fmt.Appendf(make([]byte, 0, 256), `{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete"`, message.Get("id").Raw())
+	switch message.Get("method").Text() {
+	case mcp.MethodDiscover:
+		answer = fmt.Appendf(answer, `,"supportedVersions":[%q],"capabilities":{"tools":{}},"ttlMs":0,"cacheScope":"private"`, mcp.Modern)
+	case mcp.MethodListTools:
+		answer = fmt.Appendf(answer, `,"tools":%s`, s.tools)
+	case mcp.MethodCallTool:
+		sum := crc32.ChecksumIEEE(message.Get("params").Get("arguments").Raw())
+		answer = fmt.Appendf(answer, `,"isError":false,"content":[{"type":"text","text":"checksum %08x"}]`, sum)
+	}
+	return hop.Reply(http.StatusOK, mcp.JSON, append(answer, "}}"...)), nil
+}
