@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,17 @@ func (v views) Age() time.Duration { return v.g.state.Age() }
 
 func (v views) Acknowledged(peer identity.Peer, boot string, revision uint64) {
 	v.g.registry.Acknowledged(peer, boot, revision)
+}
+
+// Resumed catches a whole data directory that was rolled back, which nothing in it can show.
+func (v views) Resumed(peer identity.Peer, revision uint64) {
+	if current := v.g.state.Current().Revision; revision > current {
+		warning := fmt.Sprintf("instance %s of %s had revision %d when the store was at %d. If the data directory was rolled back, "+
+			"later revocations are undone: make them again, and run `irca rotate --leaked`", peer.Instance, peer.Name, revision, current)
+		if v.g.witness.rollback.CompareAndSwap(nil, &warning) {
+			v.g.Logger.Error("the store seems to be an old copy", "evidence", warning)
+		}
+	}
 }
 
 func (v views) View(peer identity.Peer) xdsserver.View {
@@ -59,7 +71,7 @@ type viewer struct {
 // needs reports whether the node has to enforce d. It gets no other denial,
 // since each one names something that exists.
 func (v viewer) needs(d store.Denial) bool {
-	if d.IsWithdrawal() && (!v.serves || d.Tenant != v.node.Grant.Tenant) {
+	if d.IsWithdrawal() && !v.couldBeCalledBy(d) {
 		return false
 	}
 	switch d.Kind {
@@ -79,6 +91,21 @@ func (v viewer) needs(d store.Denial) bool {
 		return v.talksTo(d.Node)
 	}
 	return false
+}
+
+// couldBeCalledBy reports whether the node of a withdrawal shared a tenant and a channel with this one before the edit.
+func (v viewer) couldBeCalledBy(d store.Denial) bool {
+	if !v.serves || d.Tenant != v.node.Grant.Tenant {
+		return false
+	}
+	var kept []string
+	if caller, ok := v.state.Policy.Node(d.Node); ok {
+		kept = caller.Grant.Channels
+	}
+	return slices.ContainsFunc(v.reach, func(channel string) bool {
+		_, lost := v.state.Denials[wire.Denial{Kind: wire.KindChannel, Name: channel, Node: d.Node}]
+		return lost || slices.Contains(kept, channel)
+	})
 }
 
 // talksTo reports whether either node may call the other.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 
@@ -71,6 +72,8 @@ type witnessWriter struct {
 
 	mu      sync.Mutex // so that an older revision never overwrites a newer
 	written uint64
+
+	rollback atomic.Pointer[string] // a sidecar's word that the store and the witness are both old
 }
 
 func (w *witnessWriter) update() error {
