@@ -1,0 +1,45 @@
+# `make test` needs Go and Python 3.10 or later, and installs the rest into .venv.
+
+VENV := .venv/.installed
+RACE ?=
+PYTHON_SOURCE := examples identity/det/testdata/verify.py
+
+# Some interop tests mount a small disk, which on Linux a namespace of their own allows.
+OWN_MOUNTS := $(if $(filter Linux,$(shell uname)),unshare --map-root-user --mount)
+
+.PHONY: build install test interop lint cross fuzz chaos soak bench
+
+build:
+	CGO_ENABLED=0 go build -o bin/irca ./cmd/irca
+
+install:
+	CGO_ENABLED=0 go install ./cmd/irca
+
+$(VENV): requirements-test.txt
+	python3 -m venv .venv
+	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-test.txt
+	touch $@
+
+test: $(VENV)
+	go test $(if $(RACE),-race) ./...
+
+interop: $(VENV)
+	$(OWN_MOUNTS) go test -count=1 -tags interop ./internal/interop
+
+lint: $(VENV)
+	golangci-lint run ./...
+	go mod tidy -diff
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy --strict $(PYTHON_SOURCE)
+
+cross:
+	for os in linux darwin; do for arch in amd64 arm64; do \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -o bin/irca-$$os-$$arch ./cmd/irca || exit 1; \
+	done; done
+
+FUZZTIME ?= 20s
+fuzz:
+	grep -roE --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file target; do \
+		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x "$$(dirname "$$file")" || exit 1; \
+	done
