@@ -73,7 +73,7 @@ func (s *State) set(name string, body []byte, now time.Time) (err error) {
 	case name == NodeName:
 		s.Node = Node{}
 		err = decode(&s.Node)
-	case strings.HasPrefix(name, DenialPrefix):
+	case strings.HasPrefix(name, DenialPrefix) && slices.Contains(wire.Kinds(), denialNamed(name).Kind):
 		s.Denials[denialNamed(name)] = struct{}{}
 	default:
 		err = errors.New("unknown to this sidecar: upgrade it")

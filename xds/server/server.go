@@ -40,6 +40,8 @@ type Source interface {
 	Check(identity.Peer) error
 	// Acknowledged notes that an instance is alive and enforcing a revision.
 	Acknowledged(peer identity.Peer, boot string, revision uint64)
+	// Resumed notes the revision that an instance had when it opened a stream, which is 0 at its start.
+	Resumed(peer identity.Peer, revision uint64)
 	// Age returns how long ago the store was last read.
 	Age() time.Duration
 }

@@ -34,6 +34,7 @@ type session struct {
 	due      bool       // a response is owed
 	stale    bool       // the view may have changed since the last response
 	revision uint64     // of the last response
+	sent     int        // responses so far, which is also go-control-plane's nonce for the last
 }
 
 type watch struct {
@@ -55,7 +56,12 @@ func (s *session) CreateDeltaWatch(request *cache.DeltaRequest, sub cache.Subscr
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if request.GetResponseNonce() != "" && request.GetErrorDetail() == nil {
+	switch {
+	case s.boot == "": // someone is looking with a sidecar's certificate, which says nothing of the sidecar
+	case s.sent == 0:
+		revision, _ := strconv.ParseUint(request.GetInitialResourceVersions()[xds.HeartbeatName], 10, 64)
+		s.source.Resumed(s.peer, revision)
+	case request.GetResponseNonce() == strconv.Itoa(s.sent) && request.GetErrorDetail() == nil:
 		s.source.Acknowledged(s.peer, s.boot, s.revision)
 	}
 	s.watch = &watch{request, sub.ReturnedResources(), out}
@@ -85,6 +91,7 @@ func (s *session) respond() {
 	}
 	s.watch.out <- resp // buffered, and this is the watch's only response
 	s.watch, s.due, s.stale = nil, false, false
+	s.sent++
 }
 
 func (s *session) next() (cache.DeltaResponse, error) {
