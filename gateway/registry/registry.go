@@ -22,6 +22,9 @@ import (
 	"irca/internal/wire"
 )
 
+// Limits on a registration's channels and versions, which other nodes' requests pay for.
+const maxNames, maxNameSize = 256, 256
+
 // A Registry is safe for concurrent use. Readers never wait for a registration.
 type Registry struct {
 	store *store.Store
@@ -82,6 +85,11 @@ func newInstance(id string, r wire.Registration, of *node) (*instance, error) {
 	}
 	if r.Boot == "" || len(r.Boot) > 64 {
 		return nil, errors.New("boot must be 1 to 64 bytes")
+	}
+	for _, names := range [][]string{r.Channels, r.Versions} {
+		if len(names) > maxNames || slices.ContainsFunc(names, func(name string) bool { return len(name) > maxNameSize }) {
+			return nil, fmt.Errorf("channels and versions may each have %d entries of %d bytes", maxNames, maxNameSize)
+		}
 	}
 	tools, err := parseTools(r.Tools, of)
 	target := wire.Target{Node: of.name, Instance: id, Address: r.Address, Boot: r.Boot, Versions: r.Versions}
@@ -172,7 +180,11 @@ func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration w
 		}
 		r.publish(after)
 	}
-	added.presence.Store(&sign{at: r.now(), boot: registration.Boot, revision: added.presence.Load().revision})
+	alive := sign{at: r.now(), boot: registration.Boot}
+	if last := added.presence.Load(); last.boot == alive.boot {
+		alive.revision = last.revision
+	}
+	added.presence.Store(&alive)
 	return change, nil
 }
 
