@@ -119,14 +119,14 @@ func (g *Guard) check(ctx context.Context, r Request, p *Pass) (err error) {
 	if err := g.checkAction(r, p); err != nil {
 		return err
 	}
-	if state, err = g.catchUp(ctx, state, p); err != nil {
+	if err := g.catchUp(ctx, state, p); err != nil {
 		return err
 	}
 
 	// From here on Enforce sees the pass, and the state is read after that, so
 	// no change can fall between this check and the next.
 	g.open.add(p)
-	if latest := g.State.State(); latest.Edition != state.Edition {
+	if latest := g.State.State(); latest.Edition != state.Edition { // the token's key may be gone
 		state = latest
 		if _, err := g.verify(state, r.Token); err != nil {
 			return err
@@ -171,8 +171,8 @@ func (g *Guard) checkAction(r Request, p *Pass) error {
 	return nil
 }
 
-// catchUp returns a state at least as new as the token, and finds the token's tool in it.
-func (g *Guard) catchUp(ctx context.Context, state *xds.State, p *Pass) (*xds.State, error) {
+// catchUp waits for a state at least as new as the token, and finds the token's tool in it.
+func (g *Guard) catchUp(ctx context.Context, state *xds.State, p *Pass) error {
 	var current *offer
 	caughtUp := func(s *xds.State) bool {
 		if p.message.Class() == mcp.Call {
@@ -186,20 +186,20 @@ func (g *Guard) catchUp(ctx context.Context, state *xds.State, p *Pass) (*xds.St
 		defer cancel()
 		var ok bool
 		if state, ok = g.State.Await(ctx, caughtUp); !ok {
-			return nil, wire.Refuse(wire.StaleState, "the ingress is at revision %d and the DET at %d; try again in a moment", state.Revision, p.Claims.Revision)
+			return wire.Refuse(wire.StaleState, "the ingress is at revision %d and the DET at %d; try again in a moment", state.Revision, p.Claims.Revision)
 		}
 	}
 	if state.Node.Policy == nil {
-		return nil, wire.Refuse(wire.PolicyDenied, "%s is no longer in the policy; ask an operator", g.Node)
+		return wire.Refuse(wire.PolicyDenied, "%s is no longer in the policy; ask an operator", g.Node)
 	}
 	if p.message.Class() != mcp.Call {
-		return state, nil
+		return nil
 	}
 	if current == nil || current.Digest != p.Claims.SchemaDigest {
-		return nil, wire.Refuse(wire.SchemaChanged, "the definition of %s has changed since this DET was issued; look it up again", p.Claims.Action)
+		return wire.Refuse(wire.SchemaChanged, "the definition of %s has changed since this DET was issued; look it up again", p.Claims.Action)
 	}
 	p.Tool = current.Tool
-	return state, nil
+	return nil
 }
 
 // Audience names this instance, as a DET for it does.
