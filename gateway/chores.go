@@ -23,6 +23,7 @@ func (g *gateway) chores() []chore {
 		{"renew the gateway's certificate", time.Second, g.identity.renew},
 		{"copy the revocations", time.Second, g.witness.update},
 		{"rotate keys", time.Minute, g.rotateIfDue},
+		{"prune the mirrors of audit logs", g.mirrors.PruneInterval(), g.mirrors.Prune},
 		{"drop what has expired", 30 * time.Second, func() error {
 			return errors.Join(g.state.Expire(), g.registry.Sweep(), g.store.Prune(g.Now()))
 		}},

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"irca/gateway/evidence"
 	"irca/gateway/mint"
 	"irca/gateway/registry"
 	"irca/gateway/state"
@@ -57,6 +58,7 @@ type gateway struct {
 	registry   *registry.Registry
 	mint       *mint.Mint
 	audit      *audit.Log
+	mirrors    *evidence.Mirrors
 	xds        *xdsserver.Server
 	identity   *ownIdentity
 	policyFile *policyWatcher
@@ -103,11 +105,15 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 		return err
 	}
 	g.audit, err = audit.Open(audit.Config{
-		Dir: AuditDir(g.DataDir), Name: "gateway", Key: g.state.Current().Keys.Audit,
+		Dir: AuditDir(g.DataDir), Name: audit.GatewayName, Key: g.state.Current().Keys.Audit,
 		Retention: g.AuditRetention, MaxBytes: g.AuditMaxBytes, Now: g.Now, Logger: g.Logger,
 	})
 	if err != nil {
 		return err
+	}
+	g.mirrors = &evidence.Mirrors{
+		Dir: AuditDir(g.DataDir), Audit: g.audit, Logger: g.Logger,
+		Limits: audit.Limits{Retention: g.AuditRetention, MaxBytes: g.AuditMaxBytes, Now: g.Now},
 	}
 	started := g.state.Current()
 	if err := g.audit.Commit(&audit.Record{Event: audit.Started, Revision: started.Revision, PolicyDigest: started.Policy.Digest}); err != nil {
@@ -139,7 +145,7 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 }
 
 // AuditDir returns where a gateway keeps its own log.
-func AuditDir(dataDir string) string { return filepath.Join(dataDir, "audit") }
+func AuditDir(dataDir string) string { return audit.Dir(dataDir) }
 
 func (g *gateway) close() (err error) {
 	if g.audit != nil {

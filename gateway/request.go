@@ -105,7 +105,8 @@ func (g *gateway) answer(w http.ResponseWriter, hr *http.Request, r *request, ro
 		return nil, err
 	}
 	r.state = g.state.Current()
-	if r.peer.Kind == identity.Node && r.state.Denials.HasInstance(r.peer.Name, r.peer.Instance) {
+	// A revoked instance may still ship its log: its last records are the ones most wanted.
+	if r.peer.Kind == identity.Node && r.state.Denials.HasInstance(r.peer.Name, r.peer.Instance) && hr.URL.Path != wire.PathAudit {
 		return nil, wire.Refuse(wire.Revoked, "instance %s of %s is revoked; ask an operator", r.peer.Instance, r.peer.Name)
 	}
 	return route.serve(r, body)

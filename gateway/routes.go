@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"irca/identity"
+	"irca/internal/audit"
 	"irca/internal/wire"
 )
 
@@ -23,6 +24,7 @@ func (g *gateway) handler() (_ http.Handler, endStreams func()) {
 		wire.PathCatalogue:  {node, maxRequest, handle(g.catalogue)},
 		wire.PathAuthorize:  {node, maxRequest, handle(g.authorize)},
 		wire.PathKeys:       {node, maxRequest, handle(g.keys)},
+		wire.PathAudit:      {node, audit.MaxBatchBytes, g.acceptAudit},
 		wire.PathJoinToken:  {operator, maxRequest, handle(g.joinToken)},
 		wire.PathStatus:     {operator, maxRequest, handle(g.status)},
 		wire.PathRevoke:     {operator, maxRequest, handle(g.revoke)},

@@ -32,6 +32,7 @@ type ingressRole struct {
 	*instance
 	ingress   *ingress.Ingress
 	registrar *ingress.Registrar
+	shipper   *shipper
 }
 
 func (r *ingressRole) open(config Config, gateway string) (address string, err error) {
@@ -55,13 +56,16 @@ func (r *ingressRole) start(in *instance) error {
 	r.instance = in
 	id, key := in.membership.Instance(), in.membership.Key()
 	log, err := audit.Open(audit.Config{
-		Dir: filepath.Join(in.DataDir, "audit"), Name: in.Node + "." + id, Key: key,
+		Dir: audit.Dir(in.DataDir), Name: audit.InstanceName(in.Node, id), Key: key,
 		Retention: in.AuditRetention, MaxBytes: in.AuditMaxBytes, Now: in.Now, Logger: in.Logger,
 	})
-	if err != nil {
+	if errors.Is(err, audit.ErrOtherLog) {
+		return fmt.Errorf("%s is the audit log of an earlier key than the one now in --data: move it elsewhere to keep it as evidence, and start again", audit.Dir(in.DataDir))
+	} else if err != nil {
 		return err
 	}
-	r.closers = append(r.closers, log)
+	r.shipper = startShipper(log, in.gateway, in.Logger)
+	r.closers = append(r.closers, r.shipper)
 	if err := log.Commit(&audit.Record{Event: audit.Started, Instance: id, Detail: "boot " + in.boot}); err != nil {
 		return err
 	}
@@ -105,6 +109,10 @@ func (r *ingressRole) close() (err error) {
 	return err
 }
 
+func (r *ingressRole) reconnected() {
+	r.registrar.Resend()
+	r.shipper.recheck()
+}
+
 func (r *ingressRole) enforce(s *xds.State) { r.ingress.Enforce(s) }
-func (r *ingressRole) reconnected()         { r.registrar.Resend() }
 func (r *ingressRole) renewed()             {}

@@ -65,9 +65,13 @@ func Run(ctx context.Context, config Config) (err error) {
 
 	// Whatever can be wrong locally shows before a join token is spent.
 	roles, addresses, err := openRoles(config, gateway)
+	var in *instance
 	defer func() {
 		for _, r := range roles {
 			err = errors.Join(err, r.close())
+		}
+		if in != nil {
+			in.gateway.Close() // last, because an ingress ships its log as it closes
 		}
 	}()
 	if err != nil {
@@ -86,11 +90,9 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	defer stopProbes()
 
-	in, err := join(ctx, config, gateway)
-	if err != nil {
+	if in, err = join(ctx, config, gateway); err != nil {
 		return ignoreCancelled(ctx, err)
 	}
-	defer in.gateway.Close()
 	if err := firstError(roles, func(r role) error { return r.start(in) }); err != nil {
 		return err
 	}

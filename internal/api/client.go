@@ -58,6 +58,15 @@ func (c *Client) Post(ctx context.Context, path string, in, out any) error {
 	if err != nil {
 		return fmt.Errorf("encode request for %s: %w", path, err)
 	}
+	return c.post(ctx, path, "application/json", body, out)
+}
+
+// PostLines is Post of JSON lines, which are sent byte for byte.
+func (c *Client) PostLines(ctx context.Context, path string, lines []byte, out any) error {
+	return c.post(ctx, path, "application/jsonl", lines, out)
+}
+
+func (c *Client) post(ctx context.Context, path, contentType string, body []byte, out any) error {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
@@ -66,7 +75,7 @@ func (c *Client) Post(ctx context.Context, path string, in, out any) error {
 	resp, err := c.pool.Do(ctx, &hop.Request{
 		Method: http.MethodPost,
 		Path:   path,
-		Header: hop.Header{{Name: "Content-Type", Value: "application/json"}},
+		Header: hop.Header{{Name: "Content-Type", Value: contentType}},
 		Body:   body,
 	})
 	if err == nil {

@@ -10,6 +10,13 @@ import (
 // MaxBatchBytes is the most that Batch returns and Accept takes.
 const MaxBatchBytes = 4 << 20
 
+// Synced returns the sequence number of the last line that is on the disk.
+func (l *Log) Synced() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.synced
+}
+
 // Batch returns the exact lines that come after the sequence number after, for a
 // mirror: as many as fit in maxBytes, and at least one if there is any. They are
 // on the disk, so no power cut can fork the copy, and they form one chain.

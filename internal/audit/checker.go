@@ -19,6 +19,8 @@ type Damage struct {
 	Line    int    `json:"line"` // in File, from 1
 	Seq     uint64 `json:"seq"`  // the sequence number that belongs there; 0 if not known
 	Problem string `json:"problem"`
+
+	ExportLine int `json:"export_line,omitzero"` // where it showed, if File is inside an export
 }
 
 func (d *Damage) Error() string {
@@ -41,6 +43,9 @@ type Summary struct {
 	// unsigned word. On a log that should be an original, it is a sign of tampering.
 	Mirror bool `json:"mirror,omitzero"`
 
+	// Excerpt says that an export left out segments at either end, on its own unsigned word.
+	Excerpt bool `json:"excerpt,omitzero"`
+
 	// Damage lists the findings in order, so that a known one hides no other.
 	Damage []*Damage `json:"damage,omitzero"`
 }
@@ -52,6 +57,8 @@ type checker struct {
 	id  identity
 	dir string
 	err error // ends the check
+
+	exportLine int // the line being read, if the log is inside an export
 
 	// opening says that the log's end is read to go on writing it. Where the
 	// lines start and what an earlier Open found are then no findings.
@@ -86,7 +93,7 @@ func (c *checker) report(seq uint64, format string, args ...any) {
 
 func (c *checker) reportAt(name string, line int, seq uint64, problem string) {
 	if len(c.Damage) < maxDamage {
-		c.Damage = append(c.Damage, &Damage{filepath.Join(c.dir, name), line, seq, problem})
+		c.Damage = append(c.Damage, &Damage{filepath.Join(c.dir, name), line, seq, problem, c.exportLine})
 	}
 }
 
@@ -107,7 +114,9 @@ func (c *checker) startSegment(number int) {
 	}
 	previous := c.number
 	c.number, c.line, c.tornTail, c.quiet = number, 0, false, false
-	if previous == 0 {
+	if previous == 0 && c.Excerpt {
+		return
+	} else if previous == 0 {
 		previous = c.head.oldest - 1
 	}
 	// Numbers are what shows the loss of one side of a mirror's fork.
@@ -156,7 +165,7 @@ func (c *checker) expectedStart(l line) uint64 {
 	switch {
 	case c.Mirror && c.number == 1:
 		return 1
-	case c.Mirror || c.opening || c.headErr != nil:
+	case c.Mirror || c.Excerpt || c.opening || c.headErr != nil:
 		return l.seq
 	}
 	return min(l.seq, c.head.first) // a crash can leave segments that were about to be pruned

@@ -49,6 +49,9 @@
 //	...
 //	{"export":"end","lines":1234}
 //
+// A log whose mark has "excerpt":true lacks segments at its start or its end. In
+// the second case its head is the checkpoint that started the next segment.
+//
 // # What is trusted
 //
 // Without the private key, nobody can change, remove or reorder a line up to

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -21,6 +23,7 @@ type mark struct {
 	Format  int    `json:"format,omitzero"`  // start
 	Dir     string `json:"dir,omitzero"`     // log: the directory's base name
 	Head    string `json:"head,omitzero"`    // log: its head file
+	Excerpt bool   `json:"excerpt,omitzero"` // log: segments at its ends were left out
 	Segment int    `json:"segment,omitzero"` // segment: its number
 	Lines   int    `json:"lines,omitzero"`   // end: how many came before
 }
@@ -28,13 +31,19 @@ type mark struct {
 // Export writes the logs and mirrors in dirs, which may be in use, as one file
 // of JSON lines. It does not verify them: damage is exported too.
 func Export(w io.Writer, dirs ...string) error {
+	return ExportBetween(w, time.Time{}, time.Time{}, dirs...)
+}
+
+// ExportBetween is Export of the whole segments that cover since to until, and
+// of one segment of a log that has none. A zero time is no bound.
+func ExportBetween(w io.Writer, since, until time.Time, dirs ...string) error {
 	if len(dirs) == 0 {
 		return errors.New("audit: no log to export")
 	}
 	e := exporter{w: bufio.NewWriterSize(w, 64<<10)}
 	e.mark(mark{Kind: "start", Format: formatVersion})
 	for _, dir := range dirs {
-		if err := e.log(dir); err != nil {
+		if err := e.log(dir, since, until); err != nil {
 			return err
 		}
 	}
@@ -48,14 +57,15 @@ type exporter struct {
 	err   error
 }
 
-func (e *exporter) log(dir string) error {
+func (e *exporter) log(dir string, since, until time.Time) error {
 	s, err := openSnapshot(dir)
 	if err != nil {
 		return err
 	}
 	defer s.close()
-	e.mark(mark{Kind: "log", Dir: strings.ToValidUTF8(filepath.Base(dir), "?"), Head: strings.ToValidUTF8(string(s.head), "?")})
-	for i, segment := range s.segments {
+	part, isExcerpt := s.between(since, until)
+	e.mark(mark{Kind: "log", Dir: strings.ToValidUTF8(filepath.Base(dir), "?"), Head: strings.ToValidUTF8(string(part.head), "?"), Excerpt: isExcerpt})
+	for i, segment := range part.segments {
 		e.mark(mark{Kind: "segment", Segment: segment.number})
 		for raw, err := range readLines(segment) {
 			if err := cmp.Or(err, e.err); err != nil {
@@ -63,12 +73,36 @@ func (e *exporter) log(dir string) error {
 			}
 			if !torn(raw) {
 				e.line(raw)
-			} else if i < len(s.segments)-1 {
+			} else if i < len(part.segments)-1 {
 				e.line(fmt.Appendf(nil, "%s (cut)\n", raw))
 			}
 		}
 	}
 	return e.err
+}
+
+// between returns the part of s that covers a time. If it ends early, it ends
+// with the checkpoint that starts the next segment, which is then its head.
+func (s *snapshot) between(since, until time.Time) (part snapshot, isExcerpt bool) {
+	from := 0
+	h, _ := parseHead(s.head) // it can lag behind a new segment, and has to stay in
+	for i, segment := range s.segments {
+		var first line
+		for raw := range readLines(io.NewSectionReader(segment, 0, maxLine)) {
+			first, _ = parseLine(raw) // an error shows when the segment is exported
+			break
+		}
+		switch started := first.time(); {
+		case i == 0 || started.IsZero():
+		case started.Before(since) && first.seq <= h.seq:
+			from = i
+		case !until.IsZero() && !started.Before(until):
+			_, mirrorLine, _ := bytes.Cut(s.head, []byte("\n"))
+			segment.SectionReader = io.NewSectionReader(segment.SectionReader, 0, int64(len(first.raw)))
+			return snapshot{slices.Concat(first.raw, mirrorLine), append(s.segments[from:i:i], segment)}, true
+		}
+	}
+	return snapshot{s.head, s.segments[from:]}, from > 0
 }
 
 func (e *exporter) mark(m mark) {
@@ -105,7 +139,9 @@ func (v *exportChecker) read(r io.Reader) error {
 		if err != nil {
 			return err
 		}
-		n++
+		if n++; v.log != nil {
+			v.log.exportLine = n
+		}
 		var m mark
 		if bytes.HasPrefix(raw, []byte(markPrefix)) && json.Unmarshal(raw, &m) != nil {
 			m = mark{}
@@ -121,6 +157,7 @@ func (v *exportChecker) read(r io.Reader) error {
 		case m.Kind == "log":
 			v.finishLog()
 			v.log = newChecker(m.Dir, identity{}, []byte(m.Head))
+			v.log.Excerpt, v.log.exportLine = m.Excerpt, n
 		case v.log == nil || v.log.number == 0 && m.Kind == "":
 			return damage("the line belongs to no log")
 		case m.Kind == "segment":

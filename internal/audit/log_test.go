@@ -231,7 +231,7 @@ func TestRefusalFloodIsAggregated(t *testing.T) {
 			pass(floodInterval)
 		}
 		for id, want := range map[string]int{"other": 6, "flood": floodBurst + 2*floodRefill, "": 6 + floodBurst + 2*floodRefill + 3} {
-			if got := len(records(t, f.dir, Filter{ID: id, RefusalsOnly: true})); got != want {
+			if got := len(records(t, f.dir, Filter{ID: id, Events: []Event{Refused}})); got != want {
 				t.Errorf("%d records with the id %q, want %d", got, id, want)
 			}
 		}
@@ -273,19 +273,21 @@ func TestFilters(t *testing.T) {
 			check(t, f.Append(&r))
 			pass(time.Minute)
 		}
-		for filter, want := range map[Filter][]int{
-			{}:                       {1, 2, 3, 4},
-			{ID: "x"}:                {1, 2, 3},
-			{Caller: "a"}:            {1, 3},
-			{Caller: "b"}:            nil,
-			{Capability: "bank/pay"}: {1},
-			{SchemaDigest: "s"}:      {2},
-			{RefusalsOnly: true}:     {3},
-			{ID: "x", Caller: "ab"}:  {2},
+		for filter, want := range map[*Filter][]int{
+			{}:        {1, 2, 3, 4},
+			{ID: "x"}: {1, 2, 3},
+			{AnyID: map[string]bool{"x": true, "y": true}}: {1, 2, 3, 4},
+			{AnyID: map[string]bool{"a": true, "s": true}}: nil,
+			{Caller: "a"}:                       {1, 3},
+			{Caller: "b"}:                       nil,
+			{Capability: "bank/pay"}:            {1},
+			{SchemaDigest: "s"}:                 {2},
+			{Events: []Event{Refused, Granted}}: {1, 3},
+			{ID: "x", Caller: "ab"}:             {2},
 			{Since: start.Add(time.Minute), Until: start.Add(3 * time.Minute)}: {2, 3},
 		} {
 			var got []int
-			for _, r := range records(t, f.dir, filter) {
+			for _, r := range records(t, f.dir, *filter) {
 				got = append(got, r.Count)
 			}
 			if !slices.Equal(got, want) {

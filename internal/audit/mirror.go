@@ -22,6 +22,9 @@ const maxExtraSegments = 1024
 // should go on from Head, as after any other batch.
 var ErrResend = errors.New("the batch does not continue the mirror")
 
+// ErrBadBatch means that a batch is not a piece of the mirror's log.
+var ErrBadBatch = errors.New("the batch is not sound")
+
 // A Mirror is a copy of another process's log. It holds no open file and no
 // goroutine, and is safe for concurrent use. Keep one for each directory.
 //
@@ -31,6 +34,10 @@ var ErrResend = errors.New("the batch does not continue the mirror")
 // checkpoint that it lacks. Nothing is overwritten, and Verify reports the fork
 // or the gap there.
 type Mirror struct {
+	// Diverged, if set before the first batch, is told by Accept when it has
+	// stored a fork, a gap or the sender's own finding of damage.
+	Diverged func(problem string)
+
 	dir    string
 	id     identity
 	limits Limits
@@ -136,7 +143,9 @@ func (m *Mirror) Head() uint64 {
 // on from Head too.
 func (m *Mirror) Accept(batch []byte) error {
 	lines, err := m.parseBatch(batch)
-	if err == nil && len(lines) > 0 {
+	if err != nil {
+		err = fmt.Errorf("%w: %w", ErrBadBatch, err)
+	} else if len(lines) > 0 {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if err = m.accept(lines); errors.Is(err, fs.ErrNotExist) {
@@ -175,13 +184,30 @@ func (m *Mirror) accept(lines []line) error {
 	m.replaying = m.replaying || m.cursor == 0 && isCheckpoint(lines[0])
 	lines, err := m.newLines(lines)
 	if err == nil && len(lines) > 0 {
-		err = m.store(lines)
+		problem := m.divergence(lines)
+		if err = m.store(lines); problem != "" && m.Diverged != nil && m.tip == lines[len(lines)-1].link {
+			m.Diverged(problem)
+		}
 	}
 	if err != nil {
 		return err
 	}
 	m.cursor = end
 	return m.prune()
+}
+
+// divergence says how lines, which are new, break with what the mirror has, if they do.
+func (m *Mirror) divergence(lines []line) string {
+	switch first := lines[0]; {
+	case first.seq > m.tip.seq+1:
+		return fmt.Sprintf("seq %d to %d never arrived, and the instance no longer has them", m.tip.seq+1, first.seq-1)
+	case len(m.segments) > 0 && !first.follows(m.tip):
+		return fmt.Sprintf("the mirror reaches seq %d, and the instance now has other lines from seq %d on: its log was cut, wiped or restored", m.tip.seq, first.seq)
+	}
+	if i := slices.IndexFunc(lines, func(l line) bool { return l.is(Damaged) }); i >= 0 {
+		return fmt.Sprintf("the instance found its log damaged, and says so at seq %d", lines[i].seq)
+	}
+	return ""
 }
 
 // newLines returns the end of lines that is to be stored: it follows the tip or

@@ -33,6 +33,7 @@ const (
 	Unrevoked       Event = "unrevoked"
 	Rotated         Event = "rotated"
 	Restored        Event = "restored"
+	Diverged        Event = "diverged" // an instance's log no longer continues its mirror
 )
 
 // The events that Open records.

@@ -12,11 +12,12 @@ import (
 // A Filter selects the records that match all of its fields that are set.
 type Filter struct {
 	Caller       string
-	ID           string // matches ID, DET or TraceID
+	ID           string          // matches ID, DET or TraceID
+	AnyID        map[string]bool // has ID, DET, TraceID or Key, in hexadecimal
+	Events       []Event
 	Capability   string
 	SchemaDigest string
 	Since, Until time.Time // Since <= Time < Until
-	RefusalsOnly bool
 }
 
 // Records yields the records in dir that match f, in the order stored. It does
@@ -39,16 +40,16 @@ func Records(dir string, f Filter) iter.Seq2[Record, error] {
 					return
 				}
 				n++
-				if torn(raw) || slices.ContainsFunc(terms, func(t term) bool { return !t.in(raw) }) {
+				if torn(raw) || slices.ContainsFunc(terms, func(t term) bool { return !t.in(raw) }) || f.AnyID != nil && !hasID(raw, f.AnyID) {
 					continue
 				}
 				l, ok := parseLine(raw)
-				if ok && (l.is(checkpointEvent) || !f.spans(l.time())) {
+				if ok && (l.is(checkpointEvent) || f.Events != nil && !slices.ContainsFunc(f.Events, l.is) || !f.spans(l.time())) {
 					continue
 				}
 				var r Record
 				if !ok || json.Unmarshal(raw, &r) != nil {
-					r, err = Record{}, &Damage{segmentPath(dir, segment.number), n, l.seq, "the line is not a record"}
+					r, err = Record{}, &Damage{File: segmentPath(dir, segment.number), Line: n, Seq: l.seq, Problem: "the line is not a record"}
 				}
 				if !yield(r, err) {
 					return
@@ -60,6 +61,16 @@ func Records(dir string, f Filter) iter.Seq2[Record, error] {
 
 func (f *Filter) spans(t time.Time) bool {
 	return !t.Before(f.Since) && (f.Until.IsZero() || t.Before(f.Until))
+}
+
+func hasID(raw []byte, ids map[string]bool) bool {
+	for _, member := range [...]string{`,"id":"`, `,"det":"`, `,"trace_id":"`, `,"key":"`} {
+		_, rest, _ := bytes.Cut(raw, []byte(member))
+		if id, _, ok := bytes.Cut(rest, []byte(`"`)); ok && ids[string(id)] {
+			return true
+		}
+	}
+	return false
 }
 
 // A term is a value, as a log writes it, and the fields that it may be in. A
@@ -86,9 +97,6 @@ func (f *Filter) terms() []term {
 	add(f.SchemaDigest, "schema_digest")
 	add(f.Capability, "capability")
 	add(f.Caller, "caller")
-	if f.RefusalsOnly {
-		add(string(Refused), "event")
-	}
 	return terms
 }
 

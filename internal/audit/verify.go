@@ -33,7 +33,7 @@ type snapshot struct {
 }
 
 type openSegment struct {
-	io.Reader
+	*io.SectionReader
 	io.Closer
 	number int
 }

@@ -1,0 +1,22 @@
+package store
+
+import (
+	"crypto/ed25519"
+	"database/sql"
+	"errors"
+
+	"irca/internal/sqlite"
+)
+
+// InstanceKey returns the key with which an instance of node enrolled, also if
+// it is retired, or ErrUnknownInstance.
+func (s *Store) InstanceKey(node, instance string) (ed25519.PublicKey, error) {
+	var key []byte
+	err := s.Read(func(tx *sqlite.Tx) error {
+		return tx.QueryRow(`SELECT public_key FROM instances WHERE id = ? AND node = ?`, instance, node).Scan(&key)
+	})
+	if errors.Is(err, sql.ErrNoRows) {
+		err = ErrUnknownInstance
+	}
+	return key, err
+}

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"irca/gateway/evidence"
+	"irca/internal/audit"
+)
+
+const auditDataUsage = "data `directory` of a gateway or a sidecar, running or stopped"
+
+func auditCommand(sys System) *cobra.Command {
+	cmd := &cobra.Command{Use: "audit", Short: "Verify, list or export the audit logs", Args: cobra.NoArgs, RunE: showHelp}
+	cmd.AddCommand(auditVerifyCommand(sys), auditShowCommand(sys), auditExportCommand(sys))
+	return cmd
+}
+
+func auditShowCommand(sys System) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "show --data DIR",
+		Short: "List the records of all logs, oldest first, without verifying them",
+		Example: `  irca audit show --data /var/lib/irca --refusals --since 1h
+  irca audit show --data /var/lib/irca --caller credit-agent --json`,
+		Args: cobra.NoArgs,
+	}
+	var filter audit.Filter
+	data, flags := dataFlag(cmd, auditDataUsage), cmd.Flags()
+	spanFlags(cmd, sys.Now, &filter.Since, &filter.Until)
+	flags.StringVar(&filter.Caller, "caller", "", "only the records of this `node`, or of operator/NAME")
+	flags.StringVar(&filter.Capability, "capability", "", "only the records of this `node/name`")
+	refusals := flags.Bool("refusals", false, "only refusals")
+	asJSON := flags.Bool("json", false, "print one JSON object on each line")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		logs, err := openLogs(*data, filter.Since, filter.Until)
+		if err != nil {
+			return err
+		}
+		if *refusals {
+			filter.Events = []audit.Event{audit.Refused}
+		}
+		out := bufio.NewWriter(sys.Out)
+		var failure error
+		for e, err := range logs.Entries(filter) {
+			if err != nil {
+				fmt.Fprintf(sys.Err, "irca: %s; see `irca audit verify`\n", quoteUnsafe(err.Error()))
+				failure = errReported
+				continue
+			}
+			if !*asJSON {
+				_, err = fmt.Fprintf(out, "%s %s#%d %s %s\n", stamp(e.Time), word(e.Log), e.Seq, word(string(e.Event)), recordFields(e.Record))
+			} else if err = json.MarshalWrite(out, e); err == nil {
+				err = out.WriteByte('\n')
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return errors.Join(out.Flush(), failure)
+	}
+	return cmd
+}
+
+func auditExportCommand(sys System) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export --data DIR > FILE",
+		Short: "Write all logs as one file that verifies offline",
+		Long: `Write all logs to standard output, as one file that "irca audit verify FILE" checks offline.
+
+A chain verifies only if nothing inside it is left out. So --since and --until select whole
+segments, which also hold records from before and after, and no other filter applies.`,
+		Example: "  irca audit export --data /var/lib/irca --since 2026-05-01 > may.jsonl",
+		Args:    cobra.NoArgs,
+	}
+	var since, until time.Time
+	data := dataFlag(cmd, auditDataUsage)
+	spanFlags(cmd, sys.Now, &since, &until)
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nAn export is selected by time only, or it would not verify. To select records, use `irca audit show --json`", err)
+	})
+	cmd.RunE = func(*cobra.Command, []string) error {
+		logs, err := openLogs(*data, since, until)
+		if err != nil {
+			return err
+		}
+		if !since.IsZero() || !until.IsZero() {
+			fmt.Fprintln(sys.Err, "irca: exporting whole segments, so that they verify; they also hold records from outside that time")
+		}
+		return logs.Export(sys.Out, since, until)
+	}
+	return cmd
+}
+
+func openLogs(data string, since, until time.Time) (evidence.Logs, error) {
+	if !until.IsZero() && !since.Before(until) {
+		return nil, fmt.Errorf("--since (%s) must be earlier than --until (%s); a duration counts back from now", stamp(since), stamp(until))
+	}
+	return evidence.Open(data)
+}
+
+func spanFlags(cmd *cobra.Command, now func() time.Time, since, until *time.Time) {
+	flag := func(name, usage string, t *time.Time) {
+		cmd.Flags().Func(name, usage, func(text string) (err error) {
+			*t, err = parseMoment(text, now())
+			return err
+		})
+	}
+	flag("since", "from this `time` on: 2026-05-04T10:00:00Z, 2026-05-04 (UTC), or a while ago, as in 90m or 7d", since)
+	flag("until", "before this `time`, written as for --since", until)
+}
+
+func parseMoment(text string, now time.Time) (time.Time, error) {
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		if n, err := strconv.ParseUint(days, 10, 16); err == nil {
+			return now.UTC().AddDate(0, 0, -int(n)), nil
+		}
+	}
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		return now.Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New("write a time with its zone (2026-05-04T10:00:00Z), a date (2026-05-04) or how long ago (90m, 7d)")
+}
+
+func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// recordFields is the short form of a record. JSON has the digests too.
+func recordFields(r audit.Record) string {
+	count := ""
+	if r.Count != 0 {
+		count = strconv.Itoa(r.Count)
+	}
+	return fields("caller", r.Caller, "capability", r.Capability, "reason", string(r.Reason), "outcome", r.Outcome,
+		"count", count, "id", r.ID, "purpose", r.Purpose, "detail", r.Detail)
+}
+
+// fields writes name=value for each pair that has a value.
+func fields(pairs ...string) string {
+	var parts []string
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			parts = append(parts, pairs[i]+"="+word(pairs[i+1]))
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+// word quotes a stranger's text if it could pass for another field or line, or steer a terminal.
+func word(text string) string {
+	if quoted := strconv.Quote(text); strings.ContainsAny(quoted, ` =\`) {
+		return quoted
+	}
+	return text
+}
+
+// quoteUnsafe is word for a sentence that has its line to itself.
+func quoteUnsafe(text string) string {
+	if plain(text) != text || strings.Contains(text, "\n") {
+		return strconv.Quote(text)
+	}
+	return text
+}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"irca/gateway/evidence"
+	"irca/internal/audit"
+)
+
+const unknownID = `no record in %s has the id %s. That can mean:
+  - the caller's own egress refused, which keeps no log: its message was the whole cause
+  - the refusal was one of a flood and only counted: see "irca audit show --refusals"
+  - the record is in another --data: a sidecar's that has not shipped it yet, or the gateway's
+  - the record was pruned, by --audit-retention or --audit-max-mib`
+
+func whyCommand(sys System) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "why ID --data DIR",
+		Short: "Give the real cause of a refusal, or the trail of a call",
+		Long: `For the id of a refusal, say who asked for what, what they were told, and the real cause.
+For a decision id, a DET's jti or a trace id, give the trail from the policy and the advertised
+definition through the grant to the outcome, with every retry of the call.
+
+The gateway's --data has all logs. This reads them and does not verify them.`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	data, asJSON := dataFlag(cmd, auditDataUsage), jsonFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		id := strings.ToLower(strings.TrimSpace(args[0]))
+		if id == "" {
+			return errors.New("the id is empty: a refusal has it in error.data.id")
+		}
+		logs, err := evidence.Open(*data)
+		if err != nil {
+			return err
+		}
+		x, err := logs.Why(id)
+		switch {
+		case errors.Is(err, evidence.ErrUnknownID):
+			return fmt.Errorf(unknownID, *data, word(id))
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(sys.Out, x)
+		}
+		return printExplanation(sys.Out, x)
+	}
+	return cmd
+}
+
+func printExplanation(w io.Writer, x *evidence.Explanation) error {
+	t := newTable(w)
+	if r := x.Refusal; r != nil {
+		told := string(r.Reason)
+		if r.Told != "" {
+			told += ": " + r.Told
+		}
+		t.row("Refused by", r.By+" at "+stamp(r.Time))
+		t.row("Caller", strings.TrimSpace(r.Caller+" "+fields("instance", r.Instance)))
+		t.row("Asked for", r.Capability)
+		t.row("Was told", told)
+		fmt.Fprintf(t, "Cause\t%s\n\n", oneLine(r.Cause, len(r.Cause)))
+	}
+	for _, e := range x.Trail {
+		fmt.Fprintf(t, "%s\t%s#%d\t%s\t%s\n", stamp(e.Time), word(e.Log), e.Seq, word(string(e.Event)), trailFields(e.Record))
+	}
+	if x.Truncated {
+		fmt.Fprintf(t, "\nThese are the first %d records. `irca audit show` lists all.\n", evidence.MaxTrail)
+	}
+	if x.Unreadable > 0 {
+		fmt.Fprintf(t, "\n%d more lines are damaged: see `irca audit verify`.\n", x.Unreadable)
+	}
+	return t.Flush()
+}
+
+// trailFields adds to the short form what links a record to the others.
+func trailFields(r audit.Record) string {
+	var links string
+	switch r.Event {
+	case audit.Started, audit.PolicyLoaded:
+		links = fields("policy", r.PolicyDigest)
+	case audit.Advertised:
+		links = fields("instance", r.Instance, "definition", r.SchemaDigest)
+	case audit.Granted:
+		links = fields("effect", string(r.Effect), "channel", r.Channel, "at", r.Instance, "det", r.DET, "trace", r.TraceID,
+			"policy", fmt.Sprintf("%.19s", r.PolicyDigest), "definition", fmt.Sprintf("%.19s", r.SchemaDigest))
+	}
+	return strings.TrimSpace(recordFields(r) + " " + links)
+}
