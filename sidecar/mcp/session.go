@@ -33,25 +33,40 @@ func Implementation() []byte {
 	return jsonrpc.Object{}.WithText("name", "irca").WithText("version", version.String()).JSON()
 }
 
+// ProbeUnanswered is the error message that stands in for a stdio server's silence on server/discover.
+const ProbeUnanswered = "the server did not answer server/discover: use initialize"
+
 // Connect opens a session in the newest era that the server speaks, and returns
 // the revisions that it offers.
 func Connect(ctx context.Context, server hop.Handler) (*Session, []string, error) {
-	session := &Session{Version: Modern}
-	discovered, err := session.Call(ctx, server, MethodDiscover, jsonrpc.Object{})
-	if errors.Is(err, hop.ErrNotSent) {
+	modern := &Session{Version: Modern}
+	versions, probeErr := modern.discover(ctx, server)
+	if errors.Is(probeErr, hop.ErrNotSent) {
+		return nil, nil, probeErr
+	}
+	if slices.Contains(versions, Modern) {
+		return modern, versions, nil
+	}
+	legacy, err := Initialize(ctx, server)
+	if err != nil {
 		return nil, nil, err
 	}
-	var versions []string
+	// A silent server may only have been slow to start, which the next probe allows for.
+	if e, ok := errors.AsType[*ServerError](probeErr); ok && e.Message == ProbeUnanswered {
+		if versions, _ = modern.discover(ctx, server); slices.Contains(versions, Modern) {
+			_ = legacy.Close(ctx, server) // what is not closed expires
+			return modern, versions, nil
+		}
+	}
+	return legacy, append(versions, legacy.Version), nil
+}
+
+func (s *Session) discover(ctx context.Context, server hop.Handler) (versions []string, err error) {
+	discovered, err := s.Call(ctx, server, MethodDiscover, jsonrpc.Object{})
 	for v := range discovered.Get("supportedVersions").Elements() {
 		versions = append(versions, v.Text())
 	}
-	if slices.Contains(versions, Modern) {
-		return session, versions, nil
-	}
-	if session, err = Initialize(ctx, server); err != nil {
-		return nil, nil, err
-	}
-	return session, append(versions, session.Version), nil
+	return versions, err
 }
 
 // Initialize opens a legacy session.

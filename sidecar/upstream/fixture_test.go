@@ -16,6 +16,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+const slowStart = 400 * time.Millisecond
+
 // TestMain runs the test binary as a server when it is given "serve KIND".
 func TestMain(m *testing.M) {
 	if len(os.Args) != 3 || os.Args[1] != "serve" {
@@ -23,6 +25,9 @@ func TestMain(m *testing.M) {
 	}
 	switch kind := os.Args[2]; kind {
 	case "sdk":
+		serveSDK()
+	case "slow":
+		time.Sleep(slowStart)
 		serveSDK()
 	case "sidecar":
 		serveAsSidecar()

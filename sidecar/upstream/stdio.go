@@ -47,7 +47,8 @@ type StdioConfig struct {
 
 type stdio struct {
 	*pool
-	probeTimeout time.Duration // includes the server's start
+	probeTimeout time.Duration // on top of startup
+	startup      atomic.Int64  // the time that the last child took to answer initialize
 	lastID       atomic.Int64
 }
 
@@ -205,7 +206,11 @@ func (s *stdio) initialize(ctx context.Context, o owner, r request) (*hop.Respon
 		return nil, err
 	}
 	defer release()
+	began := time.Now()
 	m, err := k.out.take()
+	if err == nil {
+		s.startup.Store(int64(time.Since(began)))
+	}
 	if err != nil || m.IsError {
 		s.retireIf(func(c *child) bool { return c == k.child })
 	}
@@ -222,7 +227,7 @@ func (s *stdio) initialize(ctx context.Context, o owner, r request) (*hop.Respon
 // discover probes for the modern era. A legacy server refuses, says nothing or
 // exits. Each becomes a 400, on which a client falls back to initialize.
 func (s *stdio) discover(ctx context.Context, o owner, r request) (*hop.Response, error) {
-	probing, cancel := context.WithTimeout(ctx, s.probeTimeout)
+	probing, cancel := context.WithTimeout(ctx, s.probeTimeout+time.Duration(s.startup.Load()))
 	defer cancel()
 	k, release, err := s.open(probing, o, r)
 	if err != nil {
@@ -239,7 +244,7 @@ func (s *stdio) discover(ctx context.Context, o owner, r request) (*hop.Response
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
-		return refusal(http.StatusBadRequest, k.id, jsonrpc.CodeNoMethod, "the server did not answer server/discover: use initialize"), nil
+		return refusal(http.StatusBadRequest, k.id, jsonrpc.CodeNoMethod, mcp.ProbeUnanswered), nil
 	}
 	resp := whole(k, m)
 	if m.IsError {

@@ -389,6 +389,21 @@ func TestSlowReaderLosesOnlyItsOwnStream(t *testing.T) {
 	r.awaitLog(`"requestId":1`)
 }
 
+func TestASlowStartIsNotTakenForTheLegacyEra(t *testing.T) {
+	r := newRig(t, "slow", StdioConfig{})
+	r.probeTimeout = slowStart * 3 / 4
+	server := hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+		req.Header.Set(CallerHeader, "a")
+		return r.Do(ctx, req)
+	})
+	// Without the allowance no attempt can succeed. With it, only a stall of the machine fails one.
+	eventually(t, "a modern session", func() bool {
+		r.startup.Store(0)
+		session, _, err := mcp.Connect(t.Context(), server)
+		return err == nil && session.Version == mcp.Modern
+	})
+}
+
 func TestLineLimit(t *testing.T) {
 	c := &child{log: slog.New(slog.DiscardHandler)}
 	for size, want := range map[int]error{mcp.MaxMessage: io.EOF, mcp.MaxMessage + 1: errLongLine} {
