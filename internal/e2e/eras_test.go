@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -90,6 +91,21 @@ func TestClientsAndServersOfBothEras(t *testing.T) {
 		}
 	})
 
+	t.Run("only tools are served", func(t *testing.T) {
+		for _, path := range []string{"/mcp", "/mcp/all", "/mcp/modern-socket"} {
+			for method, member := range map[string]string{"prompts/list": "prompts", "resources/list": "resources"} {
+				if answer := egress.Send(path, meshtest.NewRequest(method, "")); string(answer.Message.Get("result").Get(member).Raw()) != "[]" {
+					t.Errorf("%s at %s: got %v", method, path, answer)
+				}
+			}
+			egress.Send(path, meshtest.NewRequest("resources/read", `"uri":"a:b"`)).MustBe(t, wire.NotFound)
+			egress.Send(path, meshtest.NewRequest("tasks/get", `"taskId":"a"`)).MustBe(t, wire.PolicyDenied)
+			batch := meshtest.NewCall(callAt(path, "modern-socket/echo", "{}"))
+			batch.Body = "[" + batch.Body + "]"
+			egress.Send(path, batch).MustBe(t, wire.Malformed)
+		}
+	})
+
 	t.Run("a session belongs to its caller", func(t *testing.T) {
 		other := m.Egress("other")
 		for _, node := range []string{"legacy-http", "legacy-stdio"} {
@@ -117,6 +133,11 @@ func exerciseSDKServer(t *testing.T, agent sdkAgent, node string) {
 	const arguments = `{"n":9007199254740993}`
 	if got := agent.mustCall(t, node+"/echo", arguments); got != arguments {
 		t.Errorf("the tool got %s, want %s", got, arguments)
+	}
+
+	canAsk := agent.path == "/mcp/"+node || agent.InitializeResult().ProtocolVersion == mcp.Modern && strings.HasPrefix(node, "modern")
+	if got, err := agent.text(t.Context(), agent.params(node+"/ask", "{}")); (got == "decline") != canAsk || errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a question gave %q, %v; want an answer: %t", got, err, canAsk)
 	}
 
 	// A hold ends only after its progress was seen, so a buffer on the way would stall it.

@@ -44,6 +44,7 @@ func sdkCommand(version string) []string {
 
 // newSDKServer returns a server of the Go SDK that speaks one revision, and lists two tools a page.
 //
+//	ask      asks the user a question, and returns what they did
 //	echo     returns the bytes of its arguments
 //	route    returns the header that mirrors its argument
 //	hold     sends progress, and waits to be released or cancelled
@@ -83,6 +84,12 @@ func newSDKServer(version string) *sdk.Server {
 	add("fate", anything, func(_ context.Context, req *sdk.CallToolRequest) string {
 		fate, _ := fates.Load(string(req.Params.Arguments))
 		return fmt.Sprint(fate)
+	})
+	server.AddTool(&sdk.Tool{Name: "ask", InputSchema: json.RawMessage(anything)}, func(_ context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		if answer, ok := req.Params.InputResponses["sure"].(*sdk.ElicitResult); ok {
+			return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: answer.Action}}}, nil
+		}
+		return &sdk.CallToolResult{InputRequests: sdk.InputRequestMap{"sure": &sdk.ElicitParams{Message: "Sure?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`)}}}, nil
 	})
 	return server
 }
@@ -155,7 +162,12 @@ func connectSDK(t *testing.T, door egressDoor, path, version string) sdkAgent {
 	t.Helper()
 	a := sdkAgent{path: path, progress: make(chan any, 16)}
 	client := sdk.NewClient(&sdk.Implementation{Name: "agent", Version: "1"}, &sdk.ClientOptions{
-		ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) { a.progress <- req.Params.ProgressToken },
+		ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+			return &sdk.ElicitResult{Action: "decline"}, nil
+		},
+		ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
+			a.progress <- req.Params.ProgressToken
+		},
 	})
 	var err error
 	if a.ClientSession, err = client.Connect(t.Context(), door(path), &sdk.ClientSessionOptions{ProtocolVersion: version}); err != nil {

@@ -91,7 +91,7 @@ func TestUpstreamsComeAndGo(t *testing.T) {
 		serveSDK(t, mcp.Modern, "tcp", address)
 		m.Ingress("paged", "--upstream", "http://"+address)
 		got := connectSDK(t, httpDoor(egress), "/mcp/paged", mcp.Modern).toolNames(t)
-		if want := []string{"echo", "fate", "hold", "release", "route"}; !slices.Equal(got, want) {
+		if want := []string{"ask", "echo", "fate", "hold", "release", "route"}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})
