@@ -20,6 +20,7 @@ linters:
     errcheck:
       exclude-functions:
         - crypto/rand.Read # never fails
+        - (irca/internal/meshtest.Answer).MustBe # returns the refusal that it demanded
   exclusions:
     presets:
       - std-error-handling
