@@ -41,6 +41,9 @@ func (s *Schema) Check(arguments strictjson.Value) error {
 	if refusal := w.walk(arguments, 0); refusal != nil {
 		return refusal
 	}
+	if s.plain && !w.metCycle && kind == strictjson.Object && plainlyFits(s.root, arguments) {
+		return nil
+	}
 
 	value := arguments.Any()
 	if value == nil {

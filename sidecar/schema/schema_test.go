@@ -228,6 +228,7 @@ func TestLargeArgumentsAreStillChecked(t *testing.T) {
 func FuzzCheck(f *testing.F) {
 	f.Add(transfer, `{"to":"ACC-1","amount":1,"tags":["a"],"extra":{"a":1}}`)
 	f.Add(filter, `{"op":"and","of":[{"op":"xor"}]}`)
+	f.Add(`{"required":["a"],"properties":{"a":{"items":{"anyOf":[{"type":"integer","minimum":1},{"maxLength":2}]}}}}`, `{"a":[1,"b"]}`)
 	f.Add(`{"oneOf":[{"pattern":"(?=a)"},{"$ref":"#"}],"unevaluatedProperties":false}`, `{"a":1}`)
 	f.Fuzz(func(t *testing.T, schema, text string) {
 		document, _ := strictjson.Parse([]byte(schema))

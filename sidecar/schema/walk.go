@@ -14,6 +14,7 @@ import (
 // lookalike keys, and counts the steps that validation could take.
 type walker struct {
 	steps, limit int
+	metCycle     bool
 
 	// stack holds the schemas that apply to each value from the root to the
 	// current one, as many times as the validator could apply them.
@@ -29,7 +30,8 @@ func (w *walker) push(s *jsonschema.Schema) {
 	}
 	w.steps++
 	if slices.Contains(w.entered, s) {
-		return // a cycle of references, which the validator reports
+		w.metCycle = true // of references, which the validator reports
+		return
 	}
 	w.stack = append(w.stack, s)
 	w.entered = append(w.entered, s)
