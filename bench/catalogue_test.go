@@ -33,14 +33,15 @@ func generatedTools(n int) (definitions []string) {
 
 // BenchmarkCatalogue measures finding and listing tools, in a small mesh and a large one.
 func BenchmarkCatalogue(b *testing.B) {
+	var subjects []subject
+	calls := map[string]int{}
 	for _, load := range []struct{ tools, finds, lists int }{{100, 300, 100}, {scaled(10_000), 100, 2}} {
-		b.Run(fmt.Sprint(load.tools), func(b *testing.B) {
-			s := startShop(b, startUpstream(b, generatedTools(load.tools)))
-			title := fmt.Sprintf("Catalogue: %d tools", load.tools)
-			comparePaths(b, title, []subject{s.through(b, egress.FindTools, finds(load.tools))}, scaled(load.finds))
-			comparePaths(b, title, []subject{s.through(b, "tools/list of /mcp/all", lists(load.tools))}, scaled(load.lists))
-		})
+		upstream := startUpstream(b, generatedTools(load.tools))
+		find := startShop(b, upstream).through(b, fmt.Sprintf("find_tools, %d tools", load.tools), finds(load.tools))
+		list := startShop(b, upstream).through(b, fmt.Sprintf("tools/list of /mcp/all, %d tools", load.tools), lists(load.tools))
+		subjects, calls[find.name], calls[list.name] = append(subjects, find, list), load.finds, load.lists
 	}
+	comparePaths(b, "Catalogue: finding and listing tools", subjects, func(s subject) int { return scaled(calls[s.name]) })
 }
 
 // finds returns searches that are spread over the tools. Each must rank its tool first.

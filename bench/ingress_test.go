@@ -41,8 +41,8 @@ func BenchmarkIngress(b *testing.B) {
 		p := subjects[i].processes[0]
 		idle[i] = fmt.Sprintf("%.1f (%.1f)", p.megabytes(b, resident), p.megabytes(b, anonymous))
 	}
-	loaded := compare(b, subjects, busy, scaled(8000))
-	alone := compare(b, subjects, 1, scaled(1000))
+	loaded := compare(b, subjects, busy, always(8000))
+	alone := compare(b, subjects, 1, always(1000))
 
 	t := newTable(b, fmt.Sprintf("Ingress: one tools/call with %d bytes of arguments. CPU, rate and peak memory at %d connections; latency at one.", len(order(0, oneItem)), busy),
 		"", "CPU µs", "× bare", "calls/s", "p50 µs", "p99 µs", "added p50", "added p99", "idle MB (anonymous)", "peak MB")

@@ -101,24 +101,24 @@ type result struct {
 	charging errgroup.Group // adds the last round to cpu
 }
 
-// compare gives each subject n calls over some of its connections, in turn, for each round.
-func compare(b *testing.B, subjects []subject, conns, n int) []*result {
+// compare gives the subjects their calls in turn, round after round, over conns of their connections.
+func compare(b *testing.B, subjects []subject, conns int, calls func(subject) int) []*result {
 	results := make([]*result, len(subjects))
 	for i, s := range subjects {
-		s.run(b, conns, s.prepare(max(n/4, 1))) // to connect and warm up
+		s.run(b, conns, s.prepare(max(calls(s)/4, 1))) // to connect and warm up
 		results[i] = &result{cpu: map[string]series{}}
 	}
 	time.Sleep(settling)
 	for range rounds() {
 		for i, s := range subjects {
-			s.round(b, conns, n, results[i])
+			s.round(b, conns, calls(s), results[i])
 		}
 	}
 	for _, r := range results {
 		must(b, r.charging.Wait())
 	}
 	for _, s := range subjects {
-		profile(b, fmt.Sprint(s.name, " ", conns), s.processes, func() { s.run(b, conns, s.prepare(n)) })
+		profile(b, fmt.Sprint(s.name, " ", conns), s.processes, func() { s.run(b, conns, s.prepare(calls(s))) })
 	}
 	return results
 }
@@ -136,7 +136,10 @@ func (s subject) round(b *testing.B, conns, n int, r *result) {
 	start := time.Now()
 	latencies := s.run(b, conns, calls)
 	r.perSecond = append(r.perSecond, float64(n)/time.Since(start).Seconds())
-	r.p50, r.p99 = append(r.p50, latencies.quantile(0.5)), append(r.p99, latencies.quantile(0.99))
+	r.p50 = append(r.p50, latencies.quantile(0.5))
+	if n >= 100 {
+		r.p99 = append(r.p99, latencies.quantile(0.99))
+	}
 
 	r.charging.Go(func() error {
 		time.Sleep(settling)
@@ -164,6 +167,9 @@ func (s subject) run(b *testing.B, conns int, calls []call) series {
 	})
 	return latencies
 }
+
+// always gives every subject the same number of calls.
+func always(n int) func(subject) int { return func(subject) int { return scaled(n) } }
 
 // each returns a subject's prepare, given how to make one call.
 func each(makeCall func(i int) call) func(n int) []call {

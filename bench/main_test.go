@@ -34,6 +34,7 @@ func TestMain(m *testing.M) {
 	}
 	fmt.Printf("%s, %d CPUs, %s %s/%s\n", model, runtime.NumCPU(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	fmt.Printf("A figure with ± is the median of %d interleaved rounds and half their interquartile range.\n", rounds())
+	fmt.Printf("CPU per call is all that a process uses in a round and the %v after it, so it includes deferred work.\n", settling)
 	meshtest.Main(m)
 }
 

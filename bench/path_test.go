@@ -25,7 +25,7 @@ func BenchmarkPath(b *testing.B) {
 					subjects = append(subjects, startShop(b, upstream).throughStdio(b, k.name+", call_tool on stdio", callToolOrders(k.tool, load.size)))
 				}
 			}
-			comparePaths(b, fmt.Sprintf("Whole path: %d bytes of arguments", len(order(0, load.size))), subjects, scaled(load.calls))
+			comparePaths(b, fmt.Sprintf("Whole path: %d bytes of arguments", len(order(0, load.size))), subjects, always(load.calls))
 		})
 	}
 }
@@ -38,19 +38,16 @@ func callToolOrders(tool string, size int) func(n int) []call {
 	})
 }
 
-func comparePaths(b *testing.B, title string, subjects []subject, n int) {
-	results := compare(b, subjects, 1, n)
-	t := newTable(b, fmt.Sprintf("%s; one connection; calls in a round: %d.", title, n),
-		"", "p50 µs", "p99 µs", "egress CPU µs", "gateway CPU µs", "ingress CPU µs", "peak MB of each")
+func comparePaths(b *testing.B, title string, subjects []subject, calls func(subject) int) {
+	results := compare(b, subjects, 1, calls)
+	t := newTable(b, title+", at one connection.",
+		"", "calls a round", "p50 µs", "p99 µs", "egress CPU µs", "gateway CPU µs", "ingress CPU µs", "peak MB of each")
 	for i, s := range subjects {
 		r, peaks := results[i], ""
 		for _, p := range s.processes {
 			peaks += fmt.Sprintf("%-5.0f", p.megabytes(b, peakResident))
 		}
-		if n < 100 { // too few for a p99
-			r.p99 = nil
-		}
-		t.row(s.name, r.p50, r.p99, r.cpu["egress"], r.cpu["gateway"], r.cpu["ingress"], peaks)
+		t.row(s.name, calls(s), r.p50, r.p99, r.cpu["egress"], r.cpu["gateway"], r.cpu["ingress"], peaks)
 	}
 	t.print()
 }

@@ -54,9 +54,13 @@ func BenchmarkRevocation(b *testing.B) {
 		s.Post(wire.PathUnrevoke, undo, new(wire.Change))
 		workers.await(b)
 	}
+	before, err := gateway.cpu()
+	must(b, err)
 	for range scaled(200) {
 		revoke()
 	}
+	after, err := gateway.cpu()
+	must(b, err)
 
 	t := newTable(b, fmt.Sprintf("Revocation: %d times a channel, with %d nodes on xDS that all need the denial. Milliseconds from the API call until:", len(refused), workers.size),
 		"", "p50", "p90", "p99", "max")
@@ -67,7 +71,8 @@ func BenchmarkRevocation(b *testing.B) {
 	row("an ingress refuses", refused)
 	row("every node has the denial", everywhere)
 	t.print()
-	fmt.Printf("The gateway is resident in %.0f MB before the nodes connect, %.0f MB after, and %.0f MB at its peak.\n\n", alone, connected, gateway.megabytes(b, peakResident))
+	fmt.Printf("Each change, acknowledgements included, takes %.1f ms of the gateway's CPU. The nodes share its machine.\n", millis(after-before)/float64(2*len(refused)))
+	fmt.Printf("It is resident in %.0f MB before the nodes connect, %.0f MB after, and %.0f MB at its peak.\n\n", alone, connected, gateway.megabytes(b, peakResident))
 	profile(b, "", []process{gateway}, revoke)
 }
 
