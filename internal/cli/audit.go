@@ -55,7 +55,7 @@ func auditShowCommand(sys System) *cobra.Command {
 				continue
 			}
 			if !*asJSON {
-				_, err = fmt.Fprintf(out, "%s %s#%d %s %s\n", stamp(e.Time), word(e.Log), e.Seq, word(string(e.Event)), recordFields(e.Record))
+				_, err = fmt.Fprintf(out, "%s %s#%d %s\n", stamp(e.Time), word(e.Log), e.Seq, strings.TrimSpace(word(string(e.Event))+" "+recordFields(e.Record)))
 			} else if err = json.MarshalWrite(out, e); err == nil {
 				err = out.WriteByte('\n')
 			}
@@ -137,11 +137,14 @@ func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z
 
 // recordFields is the short form of a record. JSON has the digests too.
 func recordFields(r audit.Record) string {
-	count := ""
+	var instance, count string
+	if r.Capability == "" { // a call has its ids to go by
+		instance = r.Instance
+	}
 	if r.Count != 0 {
 		count = strconv.Itoa(r.Count)
 	}
-	return fields("caller", r.Caller, "capability", r.Capability, "reason", string(r.Reason), "outcome", r.Outcome,
+	return fields("caller", r.Caller, "instance", instance, "capability", r.Capability, "reason", string(r.Reason), "outcome", r.Outcome,
 		"count", count, "id", r.ID, "purpose", r.Purpose, "detail", r.Detail)
 }
 

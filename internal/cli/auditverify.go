@@ -87,7 +87,10 @@ func verifyLogs(data string, args []string, in io.Reader, trust evidence.Trust) 
 }
 
 func printReport(w io.Writer, report evidence.Report) error {
-	t := newTable(w, "LOG", "KIND", "SEQ", "SIGNED TO", "RECORDS", "KEY", "KEY CHECKED BY")
+	t := newTable(w)
+	if len(report.Logs) > 0 {
+		t.row("LOG", "KIND", "SEQ", "SIGNED TO", "RECORDS", "KEY", "KEY CHECKED BY")
+	}
 	problems, unchecked := report.Problems, false
 	for _, log := range report.Logs {
 		kind := "original"
