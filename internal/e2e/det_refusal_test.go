@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -339,6 +340,13 @@ func TestEmptyMissingAndUnknownAllDeny(t *testing.T) {
 			mustReachServer(t, b.server, agent, p)
 		})
 	}
+
+	t.Run("the record names the tool that had no DET", func(t *testing.T) {
+		mustStopAtIngress(t, b.server, agent, bendHeader(det.Header)(agent.Permit("bank", "note", "{}")), wire.DETMissing)
+		meshtest.Eventually(t, "the ingress's log names it", func() bool {
+			return strings.Contains(allBytesUnder(t, filepath.Join(b.ingress.Data, "audit")), "bank/note")
+		})
+	})
 
 	t.Run("methods", func(t *testing.T) {
 		for method, want := range map[string]wire.Reason{

@@ -89,15 +89,16 @@ func (g *Guard) Admit(ctx context.Context, r Request) (*Pass, error) {
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	if err := g.check(ctx, r, p); err != nil {
 		p.Close()
-		return nil, &Denied{err, p.Claims}
+		return nil, p.Refused(err)
 	}
 	return p, nil
 }
 
-// Denied is a refusal with the claims that were refused, if their signature was good.
+// Denied is a refusal with what was asked for, and the claims if their signature was good.
 type Denied struct {
 	error
-	claims *det.Claims
+	message *mcp.Message
+	claims  *det.Claims
 }
 
 func (d *Denied) Unwrap() error { return d.error }

@@ -127,7 +127,7 @@ func (p *Pass) CutShort(err error) error {
 }
 
 // Refused ties a refusal to the pass's token, for Guard.Record.
-func (p *Pass) Refused(err error) error { return &Denied{err, p.Claims} }
+func (p *Pass) Refused(err error) error { return &Denied{err, p.message, p.Claims} }
 
 // NotSent says that the upstream certainly did not run the call.
 func (p *Pass) NotSent() {
@@ -175,6 +175,8 @@ func (g *Guard) Record(peer *identity.Peer, err error) error {
 	record := audit.Record{Caller: peer.Name, Instance: peer.Instance}
 	if denied, ok := errors.AsType[*Denied](err); ok && denied.claims != nil {
 		record = denied.claims.Record(audit.Refused, peer.Name, peer.Instance)
+	} else if ok && denied.message.Class() == mcp.Call {
+		record.Capability = wire.Capability{Node: g.Node, Name: denied.message.Name}.String()
 	}
 	record.ID, record.Reason, record.Detail = refusal.ID, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
 	g.Audit.Refusal(&record)
