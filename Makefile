@@ -43,3 +43,9 @@ fuzz:
 	grep -roE --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file target; do \
 		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x "$$(dirname "$$file")" || exit 1; \
 	done
+
+chaos:
+	go test ./internal/chaos -v -count=1 -timeout 30m -run 'NoEffectTwice|WithoutTheClaim' -writes 100000 -kills 200
+
+soak:
+	go test ./internal/chaos -v -count=1 -timeout 30m -run ResourcesStayFlat -soak 10m
