@@ -44,6 +44,9 @@ fuzz:
 		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x "$$(dirname "$$file")" || exit 1; \
 	done
 
+bench:
+	go test ./bench -bench . -benchtime 1x -timeout 30m
+
 chaos:
 	go test ./internal/chaos -v -count=1 -timeout 30m -run 'NoEffectTwice|WithoutTheClaim' -writes 100000 -kills 200
 
