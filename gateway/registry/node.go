@@ -30,6 +30,7 @@ type instance struct {
 	target   wire.Target
 	channels []string // that it narrows itself to
 	tools    map[string]*Definition
+	source   *wire.Source
 	stored   [32]byte // hash of the registration in the store
 }
 

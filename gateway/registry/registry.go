@@ -91,9 +91,12 @@ func newInstance(id string, r wire.Registration, of *node) (*instance, error) {
 			return nil, fmt.Errorf("channels and versions may each have %d entries of %d bytes", maxNames, maxNameSize)
 		}
 	}
+	if s := r.Source; s != nil && (s.Name == "" || max(len(s.Name), len(s.Version), len(s.Author)) > wire.MaxSourceField) {
+		return nil, fmt.Errorf("a source needs a name, and each of its fields may have %d bytes", wire.MaxSourceField)
+	}
 	tools, err := parseTools(r.Tools, of)
 	target := wire.Target{Node: of.name, Instance: id, Address: r.Address, Boot: r.Boot, Versions: r.Versions}
-	return &instance{id: id, serving: true, target: target, channels: r.Channels, tools: tools}, err
+	return &instance{id: id, serving: true, target: target, channels: r.Channels, tools: tools, source: r.Source}, err
 }
 
 func byName(n *node, name string) int { return cmp.Compare(n.name, name) }

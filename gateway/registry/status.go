@@ -18,7 +18,7 @@ func (r *Registry) Status(s *state.Snapshot) []wire.NodeStatus {
 			status.InPolicy, status.Tenant, status.Channels, status.Roles = true, rules.Grant.Tenant, rules.Grant.Channels, rules.Grant.Roles
 		}
 		for _, i := range n.instances {
-			status.Instances = append(status.Instances, wire.InstanceStatus{ID: i.id, Address: i.target.Address, State: instanceState(s, n, i, now)})
+			status.Instances = append(status.Instances, wire.InstanceStatus{ID: i.id, Address: i.target.Address, State: instanceState(s, n, i, now), Source: i.source})
 		}
 		for _, offer := range n.offers(s.Policy) {
 			status.Capabilities = append(status.Capabilities, wire.CapabilityStatus{

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -52,13 +53,16 @@ func printStatus(w io.Writer, status wire.Status) error {
 	fmt.Fprintln(w)
 	t := newTable(w, "NODE", "TENANT", "CHANNELS", "ROLES", "INSTANCE", "STATE", "ADDRESS")
 	var capabilities [][]string
-	var held []string
+	var held, sources []string
 	for _, node := range status.Nodes {
 		if !node.InPolicy {
 			node.Tenant = "(not in the policy)"
 		}
 		for _, i := range node.Instances {
 			t.row(node.Name, node.Tenant, strings.Join(node.Channels, ","), strings.Join(node.Roles, ","), i.ID, i.State, i.Address)
+			if i.Source != nil {
+				sources = append(sources, "  "+node.Name+": "+plain(i.Source.String()))
+			}
 		}
 		for _, c := range node.Capabilities {
 			name := wire.Capability{Node: node.Name, Name: c.Name}.String()
@@ -74,6 +78,9 @@ func printStatus(w io.Writer, status wire.Status) error {
 		for _, row := range capabilities {
 			t.row(row...)
 		}
+	}
+	if len(sources) > 0 {
+		fmt.Fprintf(t, "\nSources, as the nodes state them:\n%s\n", strings.Join(slices.Compact(sources), "\n"))
 	}
 	if len(held) > 0 {
 		fmt.Fprintf(t, "\nHeld definitions are new or have changed. To accept one, list it under its node's digests:\n%s\n", strings.Join(held, "\n"))

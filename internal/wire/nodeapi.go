@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,6 +29,7 @@ const (
 	DefaultMatches    = 5
 	MaxIdempotencyKey = 256 // bytes
 	MaxPurpose        = 512 // bytes
+	MaxSourceField    = 256 // bytes
 )
 
 // A ChallengeRequest starts an enrolment or a renewal.
@@ -63,6 +65,22 @@ type Registration struct {
 	Channels []string `json:"channels,omitempty"` // narrows the node's grant
 	Versions []string `json:"versions"`           // of MCP, as the upstream speaks them
 	Tools    []Tool   `json:"tools"`
+	Source   *Source  `json:"source,omitzero"`
+}
+
+// A Source is the package that a server came from, as its own manifest says. It grants nothing.
+type Source struct {
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+	Author  string `json:"author,omitempty"`
+}
+
+func (s Source) String() string {
+	text := strings.TrimSpace(s.Name + " " + s.Version)
+	if s.Author != "" {
+		text += " by " + s.Author
+	}
+	return text
 }
 
 // A Tool is one entry of a server's tools/list.

@@ -80,9 +80,10 @@ type NodeStatus struct {
 
 // An InstanceStatus describes one sidecar.
 type InstanceStatus struct {
-	ID      string `json:"id"`
-	Address string `json:"address,omitempty"`
-	State   string `json:"state"` // serving, connected, offline or revoked
+	ID      string  `json:"id"`
+	Address string  `json:"address,omitempty"`
+	State   string  `json:"state"` // serving, connected, offline or revoked
+	Source  *Source `json:"source,omitzero"`
 }
 
 // A CapabilityStatus describes one definition of a capability.

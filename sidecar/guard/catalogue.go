@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"log/slog"
 	"sync"
 
 	"irca/identity/det"
@@ -18,19 +19,25 @@ type Tool struct {
 	Name   string
 	Digest string
 
-	// Schema compiles the input schema on first use. With an error it returns
+	// Schema compiles the input schema on first use. If that fails it returns
 	// nil, which accepts any object: the server is then the only judge.
-	Schema func() (*schema.Schema, error)
+	Schema func() *schema.Schema
 }
 
 // NewTool reads one entry of tools/list.
-func NewTool(definition strictjson.Value) *Tool {
-	inputSchema := definition.Get("inputSchema")
+func NewTool(definition strictjson.Value, logger *slog.Logger) *Tool {
+	name, inputSchema := definition.Get("name").Text(), definition.Get("inputSchema")
 	return &Tool{
 		Tool:   wire.Tool{Definition: definition.Raw(), Mirrors: mcp.Mirrors(inputSchema)},
-		Name:   definition.Get("name").Text(),
+		Name:   name,
 		Digest: det.DefinitionDigest(definition),
-		Schema: sync.OnceValues(func() (*schema.Schema, error) { return schema.Compile(inputSchema) }),
+		Schema: sync.OnceValue(func() *schema.Schema {
+			compiled, err := schema.Compile(inputSchema)
+			if err != nil {
+				logger.Warn("a tool's input schema is not usable, so only the server validates its arguments", "tool", name, "error", err)
+			}
+			return compiled
+		}),
 	}
 }
 

@@ -142,8 +142,7 @@ func (g *Guard) check(ctx context.Context, r Request, p *Pass) (err error) {
 	if r.Message.Method != mcp.MethodCallTool {
 		return nil
 	}
-	inputSchema, _ := p.Tool.Schema() // reported when the catalogue was read
-	return inputSchema.Check(r.Message.Arguments())
+	return p.Tool.Schema().Check(r.Message.Arguments())
 }
 
 // checkAction ties the token to this message.

@@ -110,7 +110,7 @@ func (r *catalogueReader) usable(listed []jsontext.Value) []*guard.Tool {
 	}
 	var tools []*guard.Tool
 	for _, definition := range definitions {
-		tool := guard.NewTool(definition)
+		tool := guard.NewTool(definition, r.logger)
 		err := wire.CheckToolName(tool.Name)
 		switch {
 		case count[tool.Name] > 1:
@@ -123,9 +123,6 @@ func (r *catalogueReader) usable(listed []jsontext.Value) []*guard.Tool {
 		if err != nil {
 			r.logger.Warn("left a tool out", "tool", tool.Name, "error", err)
 			continue
-		}
-		if _, err := tool.Schema(); err != nil {
-			r.logger.Warn("a tool's input schema is not usable, so only the server validates its arguments", "tool", tool.Name, "error", err)
 		}
 		tools = append(tools, tool)
 	}

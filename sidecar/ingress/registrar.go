@@ -33,7 +33,8 @@ type RegistrarConfig struct {
 	Guard    *guard.Guard
 	Upstream hop.Handler
 	Gateway  Gateway
-	Address  string // at which callers reach the ingress
+	Address  string       // at which callers reach the ingress
+	Source   *wire.Source // nil unless the server came in a package
 	Refresh  time.Duration
 	Logger   *slog.Logger
 }
@@ -123,7 +124,7 @@ func (r *Registrar) sync(ctx context.Context) error {
 	if !r.stale.Swap(false) && catalogue == r.registered {
 		return nil
 	}
-	registration := wire.Registration{Address: r.Address, Boot: r.Guard.Boot, Channels: r.Guard.Channels, Versions: catalogue.Versions}
+	registration := wire.Registration{Address: r.Address, Boot: r.Guard.Boot, Channels: r.Guard.Channels, Versions: catalogue.Versions, Source: r.Source}
 	for _, tool := range catalogue.Tools {
 		registration.Tools = append(registration.Tools, tool.Tool)
 	}
