@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"irca/internal/hop"
 	"irca/internal/wire"
 	"irca/sidecar/egress"
 )
@@ -28,8 +29,12 @@ type Config struct {
 	Listen      string
 	Advertise   string
 	Upstream    string
+	Header      hop.Header // sent to Upstream with every request
+	SSE         bool       // Upstream speaks the old HTTP+SSE transport
 	Command     []string
-	Env         []string // Command's whole environment
+	Dir         string       // Command's working directory
+	Source      *wire.Source // where the server came from; optional
+	Env         []string     // Command's whole environment
 	Refresh     time.Duration
 	MaxInFlight int
 	Drain       time.Duration

@@ -37,9 +37,9 @@ type ingressRole struct {
 
 func (r *ingressRole) open(config Config, gateway string) (address string, err error) {
 	if config.Upstream != "" {
-		r.upstream, err = upstream.NewHTTP(config.Upstream)
+		r.upstream, err = upstream.NewHTTP(upstream.HTTPConfig{URL: config.Upstream, Header: config.Header})
 	} else {
-		r.upstream, err = upstream.NewStdio(upstream.StdioConfig{Command: config.Command, Env: config.Env, Now: config.Now, Logger: config.Logger})
+		r.upstream, err = upstream.NewStdio(upstream.StdioConfig{Command: config.Command, Env: config.Env, Dir: config.Dir, Now: config.Now, Logger: config.Logger})
 	}
 	if err != nil {
 		return "", err
@@ -79,7 +79,7 @@ func (r *ingressRole) start(in *instance) error {
 		Node: in.Node, Instance: id, Boot: in.boot, Channels: in.Channels, MaxInFlight: in.MaxInFlight,
 		Identity: in.membership.Source(), State: in.state, Audit: log, Ledger: book, Now: in.Now,
 	})
-	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Gateway: in.gateway, Address: r.address, Refresh: in.Refresh, Logger: in.Logger})
+	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Gateway: in.gateway, Address: r.address, Source: in.Source, Refresh: in.Refresh, Logger: in.Logger})
 	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), Logger: in.Logger, Unreachable: r.registrar.Check})
 	return nil
 }

@@ -22,7 +22,16 @@ const (
 	socketOrigin = "http://localhost:80"
 )
 
+// HTTPConfig configures a server that is reached over HTTP.
+type HTTPConfig struct {
+	// URL is http or https, or unix:SOCKET with an optional :/PATH after it. The default path is /mcp.
+	URL string
+	// Header is sent with every request.
+	Header hop.Header
+}
+
 type httpServer struct {
+	header   hop.Header
 	client   *hop.Client
 	endpoint atomic.Pointer[endpoint]
 }
@@ -32,9 +41,9 @@ type endpoint struct {
 	target string // its path and query
 }
 
-// NewHTTP returns the server at an http or https URL, or at unix:SOCKET with an
-// optional :/PATH after it. Every request goes to that path, or to /mcp.
-func NewHTTP(rawURL string) (Upstream, error) {
+// NewHTTP returns a server that is connected to on demand.
+func NewHTTP(c HTTPConfig) (Upstream, error) {
+	rawURL := c.URL
 	var config hop.ClientConfig
 	if socket, ok := strings.CutPrefix(rawURL, "unix:"); ok {
 		socket, path, hasPath := strings.Cut(socket, ":/")
@@ -56,7 +65,7 @@ func NewHTTP(rawURL string) (Upstream, error) {
 	if u.Scheme == "https" {
 		config.TLS = &tls.Config{}
 	}
-	s := &httpServer{client: hop.NewClient(config)}
+	s := &httpServer{header: c.Header, client: hop.NewClient(config)}
 	s.endpoint.Store(&endpoint{u, u.RequestURI()})
 	return s, nil
 }
@@ -105,6 +114,13 @@ func (s *httpServer) Do(ctx context.Context, req *hop.Request) (*hop.Response, e
 func (s *httpServer) send(ctx context.Context, to *endpoint, req *hop.Request) (*hop.Response, error) {
 	out := *req
 	out.Host, out.Path = to.url.Host, to.target
+	if len(s.header) > 0 {
+		out.Header = slices.Clone(req.Header)
+		for _, f := range s.header {
+			out.Header.Delete(f.Name)
+		}
+		out.Header = append(out.Header, s.header...)
+	}
 	resp, err := s.client.Do(ctx, &out)
 	if err != nil {
 		return nil, err

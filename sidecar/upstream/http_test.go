@@ -20,7 +20,7 @@ func describe(w http.ResponseWriter, r *http.Request) {
 }
 
 func open(t *testing.T, url string) Upstream {
-	s := must(NewHTTP(url))
+	s := must(NewHTTP(HTTPConfig{URL: url}))
 	t.Cleanup(func() { s.Close() })
 	return s
 }
@@ -64,7 +64,7 @@ func TestBadURLs(t *testing.T) {
 		"http://a:secret@h/":   "credentials",
 		"unix:":                "no path",
 	} {
-		if _, err := NewHTTP(url); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+		if _, err := NewHTTP(HTTPConfig{URL: url}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v, want %q", url, err, want)
 		}
 	}
