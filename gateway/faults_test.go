@@ -16,7 +16,6 @@ import (
 	"irca/identity"
 	"irca/internal/api"
 	"irca/internal/audit"
-	"irca/internal/inflight"
 	"irca/internal/wire"
 )
 
@@ -44,7 +43,7 @@ func newRig(t *testing.T) *rig {
 	check(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	g := &gateway{Config: config, inflight: inflight.New(maxRequestsPerCaller)}
+	g := &gateway{Config: config}
 	check(t, g.open(file, listener.Addr().(*net.TCPAddr)))
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)

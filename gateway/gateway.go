@@ -8,11 +8,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"path/filepath"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"irca/gateway/evidence"
 	"irca/gateway/mint"
@@ -20,11 +17,9 @@ import (
 	"irca/gateway/state"
 	"irca/gateway/store"
 	"irca/identity"
-	"irca/internal/admin"
 	"irca/internal/audit"
 	"irca/internal/datadir"
 	"irca/internal/inflight"
-	"irca/xds"
 	xdsserver "irca/xds/server"
 )
 
@@ -62,7 +57,8 @@ type gateway struct {
 	xds        *xdsserver.Server
 	identity   *ownIdentity
 	policyFile *policyWatcher
-	inflight   *inflight.Limiter
+	inflight   *inflight.Limiter // of requests, by caller
+	uploads    *inflight.Limiter // of large ones, by instance
 	witness    *witnessWriter
 }
 
@@ -86,7 +82,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	defer listener.Close()
 
-	g := &gateway{Config: config, inflight: inflight.New(maxRequestsPerCaller)}
+	g := &gateway{Config: config}
 	defer func() { err = errors.Join(err, g.close()) }()
 	if err := g.open(file, listener.Addr().(*net.TCPAddr)); err != nil {
 		return err
@@ -95,6 +91,7 @@ func Run(ctx context.Context, config Config) (err error) {
 }
 
 func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) {
+	g.inflight, g.uploads = inflight.New(maxRequestsPerCaller), inflight.New(maxUploadsPerInstance)
 	if g.store, err = store.Open(filepath.Join(g.DataDir, store.FileName)); err != nil {
 		return err
 	}
@@ -133,7 +130,7 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 		return err
 	}
 	g.mint = &mint.Mint{Registry: g.registry, Store: g.store, Audit: g.audit, Now: g.Now}
-	g.xds = xdsserver.New(views{g})
+	g.xds = xdsserver.New(&views{g: g})
 	g.state.OnChange(func(*state.Snapshot) {
 		if err := g.identity.renew(); err != nil {
 			g.Logger.Error("could not renew the gateway's certificate", "error", err)
@@ -155,58 +152,4 @@ func (g *gateway) close() (err error) {
 		err = errors.Join(err, g.store.Close())
 	}
 	return err
-}
-
-func (g *gateway) serve(ctx context.Context, listener net.Listener) error {
-	stopProbes, err := admin.Start(g.AdminListen, g.ready, g.Logger)
-	if err != nil {
-		return err
-	}
-	defer stopProbes()
-
-	handler, endStreams := g.handler()
-	server := &http.Server{
-		Handler:           handler,
-		TLSConfig:         g.identity.source.ServerTLSAllowingAnonymous(identity.OfKind(identity.Node, identity.Operator)),
-		ConnContext:       withPeerCache,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    32 << 10,
-		HTTP2:             &http.HTTP2Config{SendPingTimeout: 30 * time.Second, WriteByteTimeout: 30 * time.Second},
-		ErrorLog:          slog.NewLogLogger(g.Logger.Handler(), slog.LevelDebug),
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
-	for _, chore := range g.chores() {
-		group.Go(func() error { chore.repeat(ctx, g.Logger); return nil })
-	}
-	g.Logger.Info("gateway is ready", "url", g.identity.url, "trust_domain", g.identity.source.TrustDomain(), "revision", g.state.Current().Revision)
-	if g.Ready != nil {
-		g.Ready(g.identity.url)
-	}
-
-	<-ctx.Done()
-	listener.Close() // first, or sidecars would reconnect to a gateway that is leaving
-	endStreams()
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		server.Close()
-	}
-	if err := group.Wait(); !errors.Is(err, net.ErrClosed) {
-		return err
-	}
-	return nil
-}
-
-func (g *gateway) ready() error {
-	if age := g.state.Age(); age > 3*xds.HeartbeatInterval {
-		return fmt.Errorf("the store was last read %v ago", age.Round(time.Second))
-	}
-	return nil
 }

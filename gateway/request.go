@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	maxRequest           = 64 << 10
-	maxRequestsPerCaller = 1024
-	bodyTimeout          = 30 * time.Second
+	maxRequest            = 64 << 10
+	maxRequestsPerCaller  = 1024
+	maxUploadsPerInstance = 4 // a registration, a batch of records, and a retry of each
+	bodyTimeout           = 30 * time.Second
 )
 
 // A route is one path of the JSON API.
@@ -100,16 +101,32 @@ func (g *gateway) answer(w http.ResponseWriter, hr *http.Request, r *request, ro
 	}
 	defer g.inflight.Leave(caller)
 
-	body, err := readBody(w, hr, route.maxBody)
-	if err != nil {
+	if route.maxBody > maxRequest {
+		if !g.uploads.Enter(r.peer.Instance) {
+			return nil, wire.Refuse(wire.RateLimited, "this instance has %d large requests under way; send one at a time", maxUploadsPerInstance)
+		}
+		defer g.uploads.Leave(r.peer.Instance)
+	}
+
+	// Once so that no body is read in vain, and again because a body can take long.
+	if err := g.checkNotRevoked(hr, r); err != nil {
 		return nil, err
 	}
-	r.state = g.state.Current()
-	// A revoked instance may still ship its log: its last records are the ones most wanted.
-	if r.peer.Kind == identity.Node && r.state.Denials.HasInstance(r.peer.Name, r.peer.Instance) && hr.URL.Path != wire.PathAudit {
-		return nil, wire.Refuse(wire.Revoked, "instance %s of %s is revoked; ask an operator", r.peer.Instance, r.peer.Name)
+	body, err := readBody(w, hr, route.maxBody)
+	if err = cmp.Or(err, g.checkNotRevoked(hr, r)); err != nil {
+		return nil, err
 	}
 	return route.serve(r, body)
+}
+
+// checkNotRevoked sets the revision under which r is answered. A revoked instance
+// may still ship its log, since its last records are the ones most wanted.
+func (g *gateway) checkNotRevoked(hr *http.Request, r *request) error {
+	r.state = g.state.Current()
+	if r.peer.Kind == identity.Node && r.state.Denials.HasInstance(r.peer.Name, r.peer.Instance) && hr.URL.Path != wire.PathAudit {
+		return wire.Refuse(wire.Revoked, "instance %s of %s is revoked; ask an operator", r.peer.Instance, r.peer.Name)
+	}
+	return nil
 }
 
 func readBody(w http.ResponseWriter, hr *http.Request, limit int64) ([]byte, error) {

@@ -21,9 +21,8 @@ const (
 	// silence is how long a stream may say nothing before it counts as dead.
 	silence = 5 * HeartbeatInterval
 
-	minBackoff  = 50 * time.Millisecond
-	maxBackoff  = time.Second
-	maxResponse = 64 << 20
+	minBackoff = 50 * time.Millisecond
+	maxBackoff = time.Second
 )
 
 var errSilent = errors.New("the gateway has stopped sending heartbeats")
@@ -88,7 +87,9 @@ func (c *Client) follow(ctx context.Context, connected func()) error {
 		grpc.WithTransportCredentials(credentials.NewTLS(c.TLS)),
 		grpc.WithNoProxy(),
 		grpc.WithReadBufferSize(0), // TLS buffers already
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponse)))
+		grpc.WithStaticStreamWindowSize(Window),
+		grpc.WithStaticConnWindowSize(Window),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)))
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"crypto/ed25519"
 	"time"
 
+	"irca/identity/det"
 	"irca/internal/policy"
 )
 
@@ -32,6 +33,18 @@ const BootMetadata = "irca-boot"
 
 // HeartbeatInterval is how often the gateway reads its store and says so.
 const HeartbeatInterval = 2 * time.Second
+
+// Settings of the gRPC stream, for both ends.
+const (
+	MaxMessage = 64 << 20
+
+	// Window is fixed, because gRPC would otherwise ping after each message to tune it.
+	Window = 1 << 20
+)
+
+// DenialLifetime is how long the gateway keeps a denial that concerns only DETs
+// already minted. It is longer than any is accepted, with room for clocks that disagree.
+const DenialLifetime = 2 * (det.Lifetime + det.Skew)
 
 // Keys says which signatures to believe.
 type Keys struct {

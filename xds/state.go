@@ -28,6 +28,10 @@ type State struct {
 	Node         Node
 	Denials      policy.Denials
 
+	// MissedDenials is set in the first state after a silence so long that a
+	// denial could have come and gone. Streams that it would have cut may be open.
+	MissedDenials bool
+
 	// Edition differs whenever anything but Heard does, so it can key a cache.
 	Edition uint64
 }
@@ -35,7 +39,7 @@ type State struct {
 // apply returns the state after a response. What it does not understand is an
 // error: a restriction that was skipped would be a permission.
 func (s State) apply(resp *discovery.DeltaDiscoveryResponse, now time.Time) (*State, error) {
-	revision := s.Revision
+	revision, silence := s.Revision, now.Round(0).Sub(s.Heard) // by the wall clock, which counts sleep
 	changed := len(resp.GetRemovedResources()) > 0 ||
 		slices.ContainsFunc(resp.GetResources(), func(r *discovery.Resource) bool { return r.GetName() != HeartbeatName })
 	if changed {
@@ -51,6 +55,7 @@ func (s State) apply(resp *discovery.DeltaDiscoveryResponse, now time.Time) (*St
 			return nil, fmt.Errorf("resource %s: %w", resource.GetName(), err)
 		}
 	}
+	s.MissedDenials = revision > 0 && s.Revision != revision && silence > DenialLifetime-det.Skew
 	if changed || s.Revision != revision {
 		s.Edition++
 	}

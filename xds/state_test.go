@@ -49,3 +49,21 @@ func TestDenialsComeAndGoWithoutChangingEarlierStates(t *testing.T) {
 		}
 	}
 }
+
+func TestALongSilenceMayHaveHiddenDenials(t *testing.T) {
+	now := time.Unix(1000, 0)
+	for _, tt := range []struct {
+		silence time.Duration
+		beat    string
+		want    bool
+	}{
+		{DenialLifetime, `{"revision":5,"age_ms":0}`, true},
+		{DenialLifetime, `{"revision":3,"age_ms":0}`, false},
+		{DenialLifetime / 2, `{"revision":5,"age_ms":0}`, false},
+	} {
+		s, err := State{Revision: 3, Heard: now.Add(-tt.silence), MissedDenials: true}.apply(response(HeartbeatName, tt.beat), now)
+		if err != nil || s.MissedDenials != tt.want {
+			t.Errorf("after %v, %s gives %+v, %v", tt.silence, tt.beat, s, err)
+		}
+	}
+}

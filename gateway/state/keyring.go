@@ -10,7 +10,7 @@ import (
 
 	"irca/gateway/store"
 	"irca/identity/ca"
-	"irca/identity/det"
+	"irca/xds"
 )
 
 const (
@@ -20,8 +20,7 @@ const (
 	// MaxSVIDLifetime bounds how long a certificate outlives the right to renew it.
 	MaxSVIDLifetime = 24 * time.Hour
 
-	// outlivesDETs is longer than any DET is accepted, with room for clocks that disagree.
-	outlivesDETs = 2 * (det.Lifetime + det.Skew)
+	outlivesDETs = xds.DenialLifetime
 )
 
 // A Keyring is every secret of the gateway.

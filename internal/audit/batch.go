@@ -73,6 +73,9 @@ func (l *Log) readBatch(number int, after, last uint64, maxBytes int) ([]byte, e
 		if !sound || next.seq > last || batch != nil && len(batch)+len(raw) > maxBytes {
 			break
 		}
+		if batch == nil { // lines are much alike, and growing by append would allocate five times the batch
+			batch = make([]byte, 0, min(uint64(maxBytes), (last-after)*uint64(len(raw))*5/4))
+		}
 		batch, prev = append(batch, raw...), next.link
 	}
 	return batch, nil

@@ -4,6 +4,9 @@ package server
 
 import (
 	"context"
+	"maps"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,28 +63,36 @@ func New(source Source) *Server {
 	return &Server{source: source, sessions: map[string]map[*session]struct{}{}}
 }
 
-// Changed sends every instance what has changed in its view.
-func (s *Server) Changed() { s.each("", func(each *session) { each.wake(true) }) }
+// Changed sends every instance what has changed in its view. Like NodeChanged
+// and Beat, it does not wait for that.
+func (s *Server) Changed() { s.wake("", true) }
 
 // NodeChanged is Changed for the instances of one node.
-func (s *Server) NodeChanged(node string) { s.each(node, func(each *session) { each.wake(true) }) }
+func (s *Server) NodeChanged(node string) { s.wake(node, true) }
 
 // Beat sends every instance a heartbeat.
-func (s *Server) Beat() { s.each("", func(each *session) { each.wake(false) }) }
+func (s *Server) Beat() { s.wake("", false) }
 
-func (s *Server) each(node string, visit func(*session)) {
+// wake marks the sessions at once, so that no later heartbeat can vouch for an
+// old view, and builds their responses in the background, on every core.
+func (s *Server) wake(node string, changed bool) {
 	var sessions []*session
 	s.mu.Lock()
 	for name, ofNode := range s.sessions {
 		if node == "" || node == name {
-			for each := range ofNode {
-				sessions = append(sessions, each)
-			}
+			sessions = slices.AppendSeq(sessions, maps.Keys(ofNode))
 		}
 	}
 	s.mu.Unlock()
 	for _, each := range sessions {
-		visit(each)
+		each.mark(changed)
+	}
+	for share := range slices.Chunk(sessions, len(sessions)/runtime.GOMAXPROCS(0)+1) {
+		go func() {
+			for _, each := range share {
+				each.flush()
+			}
+		}()
 	}
 }
 
@@ -93,7 +104,8 @@ func (s *Server) DeltaAggregatedResources(stream discovery.AggregatedDiscoverySe
 	}
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
-	current := &session{source: s.source, peer: who, end: end, stale: true, due: true}
+	current := &session{source: s.source, peer: who, end: end}
+	current.mark(true)
 	if boot := metadata.ValueFromIncomingContext(ctx, xds.BootMetadata); len(boot) == 1 {
 		current.boot = boot[0]
 	}

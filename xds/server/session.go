@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/cache/v3"
@@ -29,10 +30,11 @@ type session struct {
 	boot   string
 	end    func(error)
 
+	due   atomic.Bool // a response is owed
+	stale atomic.Bool // the view may have changed since the last response
+
 	mu       sync.Mutex // also keeps a send from racing the cancellation of its watch
 	watch    *watch     // nil while a response is unacknowledged
-	due      bool       // a response is owed
-	stale    bool       // the view may have changed since the last response
 	revision uint64     // of the last response
 	sent     int        // responses so far, which is also go-control-plane's nonce for the last
 }
@@ -73,15 +75,22 @@ func (s *session) CreateDeltaWatch(request *cache.DeltaRequest, sub cache.Subscr
 	}, nil
 }
 
-func (s *session) wake(changed bool) {
+// mark notes that a response is owed, and whether the view may have changed.
+func (s *session) mark(changed bool) {
+	if changed {
+		s.stale.Store(true)
+	}
+	s.due.Store(true)
+}
+
+func (s *session) flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.due, s.stale = true, s.stale || changed
 	s.respond()
 }
 
 func (s *session) respond() {
-	if s.watch == nil || !s.due {
+	if s.watch == nil || !s.due.Swap(false) {
 		return
 	}
 	resp, err := s.next()
@@ -90,7 +99,7 @@ func (s *session) respond() {
 		return
 	}
 	s.watch.out <- resp // buffered, and this is the watch's only response
-	s.watch, s.due, s.stale = nil, false, false
+	s.watch = nil
 	s.sent++
 }
 
@@ -101,7 +110,7 @@ func (s *session) next() (cache.DeltaResponse, error) {
 	age := s.source.Age() // read first, so that it never flatters the view
 	resp := &discovery.DeltaDiscoveryResponse{TypeUrl: xds.TypeURL}
 	versions := s.watch.versions
-	if s.stale {
+	if s.stale.Swap(false) {
 		view := s.source.View(s.peer)
 		s.revision = view.Revision
 		var err error

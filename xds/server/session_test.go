@@ -58,7 +58,8 @@ func TestOnlyASidecarsTrueAcknowledgementCounts(t *testing.T) {
 	for boot, want := range map[string][]string{"boot": {"resumed 4", "acknowledged 5", "acknowledged 8"}, "": nil} {
 		synctest.Test(t, func(t *testing.T) {
 			c := &conversation{requests: make(chan *discovery.DeltaDiscoveryRequest), revision: 5}
-			s := &session{source: c, boot: boot, stale: true, due: true}
+			s := &session{source: c, boot: boot}
+			s.mark(true)
 			go func() { _ = delta.NewServer(t.Context(), s, nil).DeltaStreamHandler(c, resource.AnyType) }()
 			defer close(c.requests)
 			send := func(request *discovery.DeltaDiscoveryRequest) {
@@ -68,7 +69,8 @@ func TestOnlyASidecarsTrueAcknowledgementCounts(t *testing.T) {
 			}
 			revise := func() {
 				c.revision++
-				s.wake(true)
+				s.mark(true)
+				s.flush()
 				synctest.Wait()
 			}
 
