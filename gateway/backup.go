@@ -13,6 +13,7 @@ import (
 	"irca/gateway/state"
 	"irca/gateway/store"
 	"irca/identity"
+	"irca/identity/det"
 	"irca/internal/audit"
 	"irca/internal/datadir"
 )
@@ -48,6 +49,7 @@ type Restored struct {
 	Revision        uint64 `json:"revision"`
 	Denials         int    `json:"denials"`
 	LostRevocations bool   `json:"lost_revocations"`
+	LostKeys        bool   `json:"lost_keys"`           // there was no log to tell where later idempotency keys went
 	OldStore        string `json:"old_store,omitempty"` // where it was moved to
 }
 
@@ -69,6 +71,9 @@ func Restore(config RestoreConfig) (restored Restored, err error) {
 		return restored, fmt.Errorf("%s is missing, so revocations made after the backup would be undone: "+
 			"pass its latest copy with --revocations, or pass --lose-revocations and revoke them again", witnessPath)
 	}
+
+	_, err = os.Stat(AuditDir(config.DataDir))
+	restored.LostKeys = err != nil
 
 	// All is prepared beside the store, so a restore that fails changes nothing.
 	work, err := os.MkdirTemp(config.DataDir, "restoring-")
@@ -118,7 +123,33 @@ func revive(config RestoreConfig, path string, latest *witness) (_ *state.Snapsh
 	if err := s.Revive(*own); err != nil {
 		return nil, err
 	}
+	if err := placeKeysAgain(s, AuditDir(config.DataDir), config.Now()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
 	return st.Rotate(true)
+}
+
+// placeKeysAgain reads from the gateway's log where idempotency keys went, so that
+// one that the backup lacks cannot run a second time at another replica.
+func placeKeysAgain(s *store.Store, log string, now time.Time) error {
+	const batch = 10_000
+	var grants []store.PastGrant
+	for r, err := range audit.Records(log, audit.Filter{Events: []audit.Event{audit.Granted}, Since: now.Add(-store.PlacementLifetime)}) {
+		if _, damaged := errors.AsType[*audit.Damage](err); err != nil && !damaged {
+			return err
+		}
+		if r.Key == "" || r.Key == det.KeyHash(r.ID) { // a read, or a key of the egress's own
+			continue
+		}
+		grants = append(grants, store.PastGrant{Key: store.PlacementKey(r.Caller, r.Capability, r.Key), Caller: r.Caller, Instance: r.Instance, Time: r.Time})
+		if len(grants) == batch {
+			if err := s.PlaceAgain(grants); err != nil {
+				return err
+			}
+			grants = grants[:0]
+		}
+	}
+	return s.PlaceAgain(grants)
 }
 
 func recordRestore(config RestoreConfig, revived *state.Snapshot, lostRevocations bool) error {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"time"
@@ -24,9 +25,16 @@ type Placement struct {
 	Boot     string
 }
 
+// PlacementKey names one caller's idempotency key for one capability. It takes the
+// key's det.KeyHash, which the audit log has too, so that a restore can place it again.
+func PlacementKey(caller, capability, keyHash string) []byte {
+	sum := sha256.Sum256([]byte(caller + "\x00" + capability + "\x00" + keyHash)) // names hold no NUL
+	return sum[:]
+}
+
 // A KeyUse is one decision about an idempotency key.
 type KeyUse struct {
-	Key      []byte // a hash of caller, capability and key
+	Key      []byte // from PlacementKey
 	Caller   string
 	Decision string
 	Unused   string    // an earlier decision that had no effect
@@ -62,6 +70,28 @@ func (s *Store) Place(use KeyUse, now time.Time) (placed Placement, err error) {
 		return err
 	})
 	return placed, err
+}
+
+// A PastGrant is a decision that sent a key to an instance.
+type PastGrant struct {
+	Key              []byte
+	Caller, Instance string
+	Time             time.Time
+}
+
+// PlaceAgain puts keys back where grants, oldest first, sent them. Which boot had a key
+// is not on record, so it can be answered from that ledger but can never run again.
+func (s *Store) PlaceAgain(grants []PastGrant) error {
+	return s.Write(func(tx *sqlite.Tx) error {
+		for _, g := range grants {
+			if _, err := tx.Exec(`INSERT INTO placements VALUES (?, ?, ?, 'unknown', '', ?)
+				ON CONFLICT (key) DO UPDATE SET instance = excluded.instance, boot = excluded.boot, decision = '', expires = excluded.expires`,
+				g.Key, g.Caller, g.Instance, g.Time.Add(PlacementLifetime).Unix()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // Placement returns where a key was placed, and changes nothing.

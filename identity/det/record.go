@@ -19,8 +19,13 @@ func (c *Claims) Record(event audit.Event, caller, instance string) audit.Record
 		r.TraceID = c.TraceID
 	}
 	if c.IdempotencyKey != "" {
-		sum := sha256.Sum256([]byte(c.IdempotencyKey))
-		r.Key = hex.EncodeToString(sum[:16])
+		r.Key = KeyHash(c.IdempotencyKey)
 	}
 	return r
+}
+
+// KeyHash returns what stands for an idempotency key in logs and in the gateway's store.
+func KeyHash(idempotencyKey string) string {
+	sum := sha256.Sum256([]byte(idempotencyKey))
+	return hex.EncodeToString(sum[:16])
 }

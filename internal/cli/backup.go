@@ -51,6 +51,9 @@ from DIR/revocations.json. Join tokens and DETs from before the restore are void
 		if restored.LostRevocations {
 			fmt.Fprintln(sys.Out, "Revocations made after the backup are undone: make them again.")
 		}
+		if restored.LostKeys {
+			fmt.Fprintln(sys.Out, "There was no audit log: an idempotency key first used after the backup can run again if its node's replicas change.")
+		}
 		if restored.OldStore != "" {
 			fmt.Fprintln(sys.Out, "The store that was there is now", restored.OldStore)
 		}
