@@ -43,6 +43,10 @@ type Config struct {
 	State    *xds.Holder
 	Now      func() time.Time
 	Logger   *slog.Logger
+
+	// Settled, if set, holds requests to the gateway until it is closed, so that
+	// a first list has the servers that are about to start.
+	Settled <-chan struct{}
 }
 
 // An Egress is safe for concurrent use.
@@ -129,6 +133,12 @@ func (e *Egress) serve(ctx context.Context, req *hop.Request, stdio bool) *hop.R
 
 // ask calls the gateway. Every error is a refusal.
 func (e *Egress) ask(ctx context.Context, path string, in, out any) error {
+	if e.Settled != nil {
+		select {
+		case <-e.Settled:
+		case <-ctx.Done():
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
 	defer cancel()
 	err := e.Gateway.Post(ctx, path, in, out)
