@@ -12,6 +12,7 @@ import (
 	"irca/internal/hop"
 	"irca/internal/wire"
 	"irca/sidecar/egress"
+	"irca/sidecar/upstream"
 )
 
 // DefaultDrain is just under the 30 seconds after which Kubernetes kills a pod.
@@ -28,16 +29,23 @@ type Config struct {
 	// The ingress, for the server at Upstream or for Command.
 	Listen      string
 	Advertise   string
-	Upstream    string
-	Header      hop.Header // sent to Upstream with every request
-	SSE         bool       // Upstream speaks the old HTTP+SSE transport
-	Command     []string
-	Dir         string       // Command's working directory
 	Source      *wire.Source // where the server came from; optional
-	Env         []string     // Command's whole environment
 	Refresh     time.Duration
 	MaxInFlight int
 	Drain       time.Duration
+
+	Upstream    string     // a URL
+	Header      hop.Header // sent with every request
+	HeaderFiles []upstream.HeaderFile
+	CAFile      string
+	SSE         bool // it speaks the old HTTP+SSE transport
+
+	Command     []string
+	Dir         string   // its working directory
+	Env         []string // all that it inherits
+	EnvFiles    []string
+	User        *upstream.User // nil for the sidecar's own
+	MaxChildren int            // zero for the default
 
 	AuditRetention time.Duration // zero for the default
 	AuditMaxBytes  int64         // zero for the default
@@ -64,20 +72,37 @@ type Stdio struct {
 // Addresses says where a sidecar listens. Those that it does not use are empty.
 type Addresses struct{ Ingress, Egress string }
 
-func (c Config) validate() error {
+// An IncompleteError is a configuration that lacks a part, and is not wrong otherwise.
+type IncompleteError string
+
+func (e IncompleteError) Error() string { return string(e) }
+
+// Validate says why Run would refuse c, without touching anything.
+func (c Config) Validate() error {
 	if err := wire.CheckName(c.Node); err != nil {
 		return fmt.Errorf("--node: %w", err)
+	}
+	if c.User != nil {
+		if err := c.User.KeptOutOf(c.DataDir); err != nil {
+			return fmt.Errorf("--user: %w", err)
+		}
 	}
 	hasServer := c.Upstream != "" || len(c.Command) > 0
 	switch {
 	case c.Upstream != "" && len(c.Command) > 0:
 		return errors.New("give either --upstream or a command after --, not both")
+	case c.Upstream == "" && (len(c.HeaderFiles) > 0 || c.CAFile != "" || c.SSE):
+		return errors.New("--bearer-file, --header-file, --upstream-ca and --sse need --upstream; a command gets its secrets from --env-file")
+	case len(c.Command) == 0 && (len(c.EnvFiles) > 0 || c.User != nil):
+		return errors.New("--env-file and --user need a command after --; a server at --upstream gets its secrets from --header-file")
+	case c.MaxChildren < 0 || c.MaxChildren == 1:
+		return errors.New("--max-children must be at least 2, since the ingress keeps one for listing")
 	case hasServer && c.Listen == "":
-		return errors.New("an ingress needs --listen, the address at which other nodes reach it")
+		return IncompleteError("an ingress needs --listen, the address at which other nodes reach it")
 	case !hasServer && (c.Listen != "" || c.Advertise != ""):
 		return errors.New("an ingress needs its server: --upstream URL, or a command after --")
 	case !hasServer && c.Egress == "" && c.Stdio == nil:
-		return errors.New("nothing to do: give --listen with --upstream or a command to protect a server, or --egress or --stdio to serve an agent")
+		return IncompleteError("nothing to do: give --listen with --upstream or a command to protect a server, or --egress or --stdio to serve an agent")
 	case hasServer && (c.Refresh < 100*time.Millisecond || c.MaxInFlight < 1):
 		return errors.New("--refresh must be at least 100ms, and --max-in-flight at least 1")
 	case hasServer && "/mcp/"+c.Node == egress.PathAll:

@@ -17,6 +17,8 @@ import (
 type egressRole struct {
 	listener net.Listener // nil if it serves only stdio
 	door     egress.Door
+	// ingressDrained is closed once no call to this node is running, which might call another.
+	ingressDrained <-chan struct{}
 
 	*instance
 	egress *egress.Egress
@@ -42,9 +44,9 @@ func (r *egressRole) start(in *instance) error {
 	return nil
 }
 
-func (r *egressRole) run(ctx context.Context) error {
-	detached := context.WithoutCancel(ctx)
-	group, ctx := errgroup.WithContext(ctx)
+func (r *egressRole) run(stopping context.Context) error {
+	detached := context.WithoutCancel(stopping)
+	group, ctx := errgroup.WithContext(stopping)
 	if r.Stdio != nil {
 		group.Go(func() error {
 			return cmp.Or(r.egress.ServeStdio(ctx, r.Stdio.Path, r.Stdio.In, r.Stdio.Out), errFinished)
@@ -54,9 +56,12 @@ func (r *egressRole) run(ctx context.Context) error {
 		server := r.egress.NewServer(r.door)
 		group.Go(func() error { return server.Serve(r.listener) })
 		<-ctx.Done()
-		r.egress.EndStreams()
 		drain, cancel := context.WithTimeout(detached, r.Drain)
 		defer cancel()
+		if stopping.Err() != nil {
+			<-r.ingressDrained
+		}
+		r.egress.EndStreams()
 		if server.Shutdown(drain) != nil {
 			r.Logger.Warn("cut the calls that outlasted --drain")
 		}

@@ -28,6 +28,7 @@ type ingressRole struct {
 	address  string
 	upstream upstream.Upstream
 	closers  []io.Closer
+	drained  chan<- struct{}
 
 	*instance
 	ingress   *ingress.Ingress
@@ -36,12 +37,7 @@ type ingressRole struct {
 }
 
 func (r *ingressRole) open(config Config, gateway string) (address string, err error) {
-	if config.Upstream != "" {
-		r.upstream, err = upstream.NewHTTP(upstream.HTTPConfig{URL: config.Upstream, Header: config.Header})
-	} else {
-		r.upstream, err = upstream.NewStdio(upstream.StdioConfig{Command: config.Command, Env: config.Env, Dir: config.Dir, Now: config.Now, Logger: config.Logger})
-	}
-	if err != nil {
+	if r.upstream, err = config.OpenUpstream(); err != nil {
 		return "", err
 	}
 	r.closers = append(r.closers, r.upstream)
@@ -85,6 +81,7 @@ func (r *ingressRole) start(in *instance) error {
 }
 
 func (r *ingressRole) run(ctx context.Context) error {
+	defer close(r.drained)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.ingress.Serve(r.listener) })
 	r.registrar.Run(ctx) // which deregisters, so the drain starts with no new calls coming

@@ -50,7 +50,7 @@ var errFinished = errors.New("the client has closed its pipe")
 
 // Run serves until ctx ends, and then lets the calls under way finish.
 func Run(ctx context.Context, config Config) (err error) {
-	if err := config.validate(); err != nil {
+	if err := config.Validate(); err != nil {
 		return err
 	}
 	gateway, err := api.Address(config.Gateway)
@@ -114,15 +114,18 @@ func Run(ctx context.Context, config Config) (err error) {
 }
 
 func openRoles(config Config, gateway string) (roles []role, addresses Addresses, err error) {
-	if config.Listen != "" {
-		r := new(ingressRole)
+	drained := make(chan struct{})
+	if config.Listen == "" {
+		close(drained)
+	} else {
+		r := &ingressRole{drained: drained}
 		roles = append(roles, r)
 		if addresses.Ingress, err = r.open(config, gateway); err != nil {
 			return roles, addresses, err
 		}
 	}
 	if config.Egress != "" || config.Stdio != nil {
-		r := new(egressRole)
+		r := &egressRole{ingressDrained: drained}
 		roles = append(roles, r)
 		addresses.Egress, err = r.open(config)
 	}
@@ -211,6 +214,12 @@ func (in *instance) announce(ctx context.Context, ready func() error, addresses 
 	}
 	if in.Logger.Info("sidecar is ready", attributes...); in.Ready != nil {
 		in.Ready(addresses)
+	}
+	// Only now is the server known to be up.
+	if exposure, err := in.Exposure(ctx); exposure != nil {
+		in.Logger.Warn(exposure.Problem, "fix", exposure.Fix)
+	} else if err != nil {
+		in.Logger.Debug("cannot tell whether callers can reach the server around the sidecar", "error", err)
 	}
 }
 

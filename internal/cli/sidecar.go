@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,11 +16,6 @@ import (
 )
 
 func sidecarCommand(sys System) *cobra.Command {
-	var (
-		config = sidecar.Config{Now: sys.Now}
-		logs   logFlags
-		audits auditFlags
-	)
 	cmd := &cobra.Command{
 		Use:   "sidecar --node NODE --gateway URL --data DIR [flags] [-- COMMAND...]",
 		Short: "Run one instance of a node, beside its server or agent",
@@ -30,14 +28,35 @@ an agent the mesh's tools. It can be both. The first start needs --join; later o
   # protect a stdio server
   irca sidecar --node clock ... --listen 127.0.0.1:8473 -- mcp-server-time
 
+  # protect a remote server, whose token only this sidecar has
+  irca sidecar --node crm ... --listen 127.0.0.1:8474 --upstream https://crm.example/mcp --bearer-file token
+
   # serve an agent at http://127.0.0.1:8472/mcp
   irca sidecar --node credit-agent ... --egress 127.0.0.1:8472`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-				return fmt.Errorf("unexpected %q: a server's command goes after --", args[0])
-			}
-			return nil
-		},
+	}
+	configure := sidecarFlags(cmd, sys)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		config, err := configure(args)
+		if err != nil {
+			return err
+		}
+		return sidecar.Run(cmd.Context(), config)
+	}
+	return cmd
+}
+
+// sidecarFlags gives cmd a sidecar's flags and arguments, and returns what reads them.
+func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.Config, error) {
+	var (
+		config = sidecar.Config{Now: sys.Now}
+		logs   logFlags
+		audits auditFlags
+	)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+			return fmt.Errorf("unexpected %q: a server's command goes after --", args[0])
+		}
+		return nil
 	}
 	data := dataFlag(cmd, "`directory` for this instance's key, ledger and audit log")
 	flags := cmd.Flags()
@@ -50,7 +69,14 @@ an agent the mesh's tools. It can be both. The first start needs --join; later o
 	flags.StringVar(&config.Listen, "listen", "", "ingress: `address` for mTLS from other nodes")
 	flags.StringVar(&config.Advertise, "advertise", "", "ingress: `address` at which they reach it, if that differs")
 	flags.StringVar(&config.Upstream, "upstream", "", "ingress: the server's `URL`, or unix:SOCKET[:/PATH]")
+	bearerFile := flags.String("bearer-file", "", "ingress: `file` with a token to send to the server as Authorization: Bearer")
+	headerFiles := flags.StringArray("header-file", nil, "ingress: `NAME=FILE`, a header for the server and the file with its value")
+	flags.StringVar(&config.CAFile, "upstream-ca", "", "ingress: PEM `file` with the CA of an https server, in place of the system's")
+	flags.BoolVar(&config.SSE, "sse", false, "ingress: the server speaks the old HTTP+SSE transport, which is otherwise found out")
 	env := flags.StringArray("env", nil, "ingress: `NAME` or NAME=VALUE to pass to the command; it gets few variables otherwise")
+	flags.StringArrayVar(&config.EnvFiles, "env-file", nil, "ingress: dotenv `file` with variables for the command")
+	user := flags.String("user", "", "ingress: run the command as this `user`: NAME, UID or UID:GID")
+	flags.IntVar(&config.MaxChildren, "max-children", upstream.DefaultMaxChildren, "ingress: `processes` of the command, or HTTP+SSE connections; one caller gets half")
 	flags.DurationVar(&config.Refresh, "refresh", ingress.DefaultRefresh, "ingress: how often the server's tools are listed")
 	flags.IntVar(&config.MaxInFlight, "max-in-flight", guard.DefaultMaxInFlight, "ingress: `requests` that one calling node may have open")
 
@@ -65,17 +91,42 @@ an agent the mesh's tools. It can be both. The first start needs --join; later o
 	complete(cmd, "endpoint", egress.PathTools, egress.PathAll)
 	logs.register(cmd)
 	audits.register(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	return func(args []string) (_ sidecar.Config, err error) {
 		if config.Logger, err = logs.logger(sys.Err); err != nil {
-			return err
+			return config, err
 		}
 		config.Logger = config.Logger.With("node", config.Node)
 		config.DataDir, config.AuditRetention, config.AuditMaxBytes = *data, audits.retention, audits.maxBytes()
-		config.Command, config.Env = args, upstream.Environment(sys.Environ, *env)
+		environ := sys.Environ
+		if *user != "" {
+			if config.User, err = upstream.LookupUser(*user); err != nil {
+				return config, fmt.Errorf("--user: %w", err)
+			}
+			environ = slices.Concat(environ, config.User.Environ())
+		}
+		config.Command, config.Env = args, upstream.Environment(environ, *env)
 		if *stdio {
 			config.Stdio = &sidecar.Stdio{Path: *endpoint, In: sys.In, Out: sys.Out}
 		}
-		return sidecar.Run(cmd.Context(), config)
+		config.HeaderFiles, err = parseHeaderFiles(*bearerFile, *headerFiles)
+		return config, err
 	}
-	return cmd
+}
+
+// parseHeaderFiles quotes no flag, which by mistake may hold the secret itself.
+func parseHeaderFiles(bearerFile string, specs []string) (files []upstream.HeaderFile, err error) {
+	if bearerFile != "" {
+		files = append(files, upstream.HeaderFile{Name: "Authorization", Prefix: "Bearer ", Path: bearerFile})
+	}
+	for _, spec := range specs {
+		name, path, _ := strings.Cut(spec, "=")
+		if path == "" || strings.ContainsAny(name, ": ") {
+			return nil, errors.New("--header-file takes NAME=FILE, as in X-Api-Key=/run/secrets/key")
+		}
+		if slices.ContainsFunc(files, func(f upstream.HeaderFile) bool { return strings.EqualFold(f.Name, name) }) {
+			return nil, fmt.Errorf("header %s is given twice: keep one of its --bearer-file and --header-file flags", name)
+		}
+		files = append(files, upstream.HeaderFile{Name: name, Path: path})
+	}
+	return files, nil
 }

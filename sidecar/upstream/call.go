@@ -49,6 +49,15 @@ func (k *call) abandon(cause error) {
 	k.child.cancel(k, cause)
 }
 
+// fail ends the call with the given key, if it has no answer yet.
+func (c *child) fail(key string, cause error) {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	if k := c.calls[key]; k != nil {
+		c.end(k, cause)
+	}
+}
+
 // The methods below need pool.mu.
 
 // send queues a line for the child.

@@ -4,36 +4,46 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync/atomic"
 
 	"irca/internal/hop"
+	"irca/internal/textfile"
 )
 
 const (
-	defaultPath = "/mcp"
 	// socketOrigin has a port because Python servers refuse a Host without one.
 	socketOrigin = "http://localhost:80"
+	maxCAFile    = 4 << 20
 )
 
 // HTTPConfig configures a server that is reached over HTTP.
 type HTTPConfig struct {
-	// URL is http or https, or unix:SOCKET with an optional :/PATH after it. The default path is /mcp.
+	// URL is http or https, or unix:SOCKET with an optional :/PATH after it.
+	// The default path is /mcp, or /sse with SSE.
 	URL string
-	// Header is sent with every request.
-	Header hop.Header
+	// Header and HeaderFiles are sent with every request.
+	Header      hop.Header
+	HeaderFiles []HeaderFile
+	// CAFile holds the PEM certificates to trust in place of the system's.
+	CAFile string
+	// SSE states that the server speaks the old HTTP+SSE transport, which is otherwise found out.
+	SSE        bool
+	PoolConfig // for that transport
 }
 
+// An httpServer sends requests to one origin.
 type httpServer struct {
-	header   hop.Header
-	client   *hop.Client
-	endpoint atomic.Pointer[endpoint]
+	client      *hop.Client
+	credentials credentials
+	hasSecrets  bool
+	endpoint    atomic.Pointer[endpoint]
 }
 
 type endpoint struct {
@@ -41,33 +51,67 @@ type endpoint struct {
 	target string // its path and query
 }
 
+func newEndpoint(u *url.URL) *endpoint { return &endpoint{u, u.RequestURI()} }
+
 // NewHTTP returns a server that is connected to on demand.
-func NewHTTP(c HTTPConfig) (Upstream, error) {
+func NewHTTP(config HTTPConfig) (Upstream, error) {
+	u, dial, err := config.target()
+	if err != nil {
+		return nil, err
+	}
+	if dial.TLS, err = config.tls(u); err != nil {
+		return nil, err
+	}
+	credentials, err := newCredentials(config)
+	if err != nil {
+		return nil, err
+	}
+	s := &httpServer{client: hop.NewClient(dial), credentials: credentials, hasSecrets: credentials.exist() || u.RawQuery != ""}
+	s.endpoint.Store(newEndpoint(u))
+	return newEitherTransport(s, config), nil
+}
+
+func (c HTTPConfig) target() (u *url.URL, dial hop.ClientConfig, err error) {
 	rawURL := c.URL
-	var config hop.ClientConfig
 	if socket, ok := strings.CutPrefix(rawURL, "unix:"); ok {
 		socket, path, hasPath := strings.Cut(socket, ":/")
-		var err error
-		if config.Network, config.Address, err = hop.ParseAddress("unix:" + socket); err != nil {
-			return nil, err
+		if dial.Network, dial.Address, err = hop.ParseAddress("unix:" + socket); err != nil {
+			return nil, dial, err
 		}
 		if rawURL = socketOrigin; hasPath {
 			rawURL += "/" + path
 		}
 	}
-	u, err := parseURL(rawURL)
+	if u, err = parseURL(rawURL); err != nil {
+		return nil, dial, err
+	}
+	if c.SSE {
+		u.Path = cmp.Or(u.Path, "/sse")
+	}
+	if u.Path = cmp.Or(u.Path, "/mcp"); dial.Network == "" {
+		dial.Network, dial.Address = "tcp", hostPort(u)
+	}
+	return u, dial, nil
+}
+
+func (c HTTPConfig) tls(u *url.URL) (*tls.Config, error) {
+	switch {
+	case u.Scheme != "https" && c.CAFile != "":
+		return nil, errors.New("--upstream-ca needs an upstream URL that starts with https://")
+	case u.Scheme != "https":
+		return nil, nil
+	case c.CAFile == "":
+		return &tls.Config{}, nil
+	}
+	text, err := textfile.Read(c.CAFile, maxCAFile)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--upstream-ca: %w", err)
 	}
-	if config.Network == "" {
-		config.Network, config.Address = "tcp", hostPort(u)
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM([]byte(text)) {
+		return nil, fmt.Errorf("--upstream-ca: %s holds no certificate: give a PEM file, with a line BEGIN CERTIFICATE", c.CAFile)
 	}
-	if u.Scheme == "https" {
-		config.TLS = &tls.Config{}
-	}
-	s := &httpServer{header: c.Header, client: hop.NewClient(config)}
-	s.endpoint.Store(&endpoint{u, u.RequestURI()})
-	return s, nil
+	return &tls.Config{RootCAs: roots}, nil
 }
 
 // parseURL never quotes the URL, which may hold a secret.
@@ -80,9 +124,8 @@ func parseURL(rawURL string) (*url.URL, error) {
 	case err != nil || u.Hostname() == "":
 		return nil, errors.New("upstream URL is malformed: write it like http://127.0.0.1:8000/mcp")
 	case u.User != nil:
-		return nil, errors.New("upstream URL has credentials, which would not be sent: remove the part before the @")
+		return nil, errors.New("upstream URL has credentials, which would not be sent: remove the part before the @, and use --header-file")
 	}
-	u.Path = cmp.Or(u.Path, defaultPath)
 	return u, nil
 }
 
@@ -94,18 +137,22 @@ func hostPort(u *url.URL) string {
 	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
 }
 
-// Do follows one 307 or 308 within the origin, such as from /mcp to /mcp/. Those
-// two say that the request did not run, so it still has at most one effect.
 func (s *httpServer) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
-	from := s.endpoint.Load()
+	return s.follow(ctx, &s.endpoint, req)
+}
+
+// follow follows one 307 or 308 within the origin, such as from /mcp to /mcp/, and
+// remembers it. Those two say that the request did not run, so it still has at most one effect.
+func (s *httpServer) follow(ctx context.Context, at *atomic.Pointer[endpoint], req *hop.Request) (*hop.Response, error) {
+	from := at.Load()
 	resp, err := s.send(ctx, from, req)
 	moved, ok := errors.AsType[*redirect](err)
 	if !ok || !moved.isSafeFrom(from.url) {
 		return resp, err
 	}
-	to := &endpoint{moved.to, moved.to.RequestURI()}
+	to := newEndpoint(moved.to)
 	if resp, err = s.send(ctx, to, req); err == nil && resp.Status < http.StatusBadRequest {
-		s.endpoint.Store(to)
+		at.Store(to)
 	}
 	return resp, err
 }
@@ -114,33 +161,43 @@ func (s *httpServer) Do(ctx context.Context, req *hop.Request) (*hop.Response, e
 func (s *httpServer) send(ctx context.Context, to *endpoint, req *hop.Request) (*hop.Response, error) {
 	out := *req
 	out.Host, out.Path = to.url.Host, to.target
-	if len(s.header) > 0 {
-		out.Header = slices.Clone(req.Header)
-		for _, f := range s.header {
-			out.Header.Delete(f.Name)
-		}
-		out.Header = append(out.Header, s.header...)
+	if err := s.credentials.addTo(&out); err != nil {
+		return nil, notSent(err)
 	}
 	resp, err := s.client.Do(ctx, &out)
 	if err != nil {
+		if errors.As(err, new(x509.UnknownAuthorityError)) {
+			err = fmt.Errorf("%w: pass the server's CA with --upstream-ca", err)
+		}
 		return nil, err
 	}
-	if resp.Status/100 == 3 && resp.Status != http.StatusNotModified {
+	if err := vet(resp, to.url); err != nil {
 		resp.Body.Close()
-		location, err := to.url.Parse(resp.Header.Get("Location"))
-		if err != nil {
-			location = &url.URL{}
-		}
-		return nil, &redirect{resp.Status, location}
+		return nil, err
 	}
-	resp.Header = slices.DeleteFunc(resp.Header, func(f hop.Field) bool { return f.Is("Location") })
+	if resp.Status >= http.StatusBadRequest && s.hasSecrets {
+		return withoutErrorPage(resp), nil
+	}
 	return resp, nil
 }
 
-func (s *httpServer) Close() error {
-	s.client.Close()
-	return nil
+// vet makes a response from u fit to pass on, or says why it is not.
+func vet(resp *hop.Response, u *url.URL) error {
+	if resp.Status/100 == 3 && resp.Status != http.StatusNotModified {
+		location, err := u.Parse(resp.Header.Get("Location"))
+		if err != nil {
+			location = &url.URL{}
+		}
+		return &redirect{resp.Status, location}
+	}
+	if err := turnedAway(resp.Status); err != nil {
+		return err
+	}
+	resp.Header.Delete("Location")
+	return decode(resp)
 }
+
+func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && hostPort(a) == hostPort(b) }
 
 type redirect struct {
 	status int
@@ -148,8 +205,7 @@ type redirect struct {
 }
 
 func (r *redirect) isSafeFrom(from *url.URL) bool {
-	return (r.status == http.StatusTemporaryRedirect || r.status == http.StatusPermanentRedirect) &&
-		r.to.Scheme == from.Scheme && hostPort(r.to) == hostPort(from)
+	return (r.status == http.StatusTemporaryRedirect || r.status == http.StatusPermanentRedirect) && sameOrigin(r.to, from)
 }
 
 func (r *redirect) Error() string {

@@ -1,11 +1,15 @@
 package upstream
 
 import (
+	"cmp"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -48,7 +52,7 @@ func TestHTTPAddresses(t *testing.T) {
 func TestHTTPSVerifiesTheServer(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(describe))
 	defer server.Close()
-	if _, err := open(t, server.URL).Do(t.Context(), postAs("a", "", "")); !errors.Is(err, hop.ErrNotSent) || !strings.Contains(err.Error(), "certificate") {
+	if _, err := open(t, server.URL).Do(t.Context(), postAs("a", "", "")); !errors.Is(err, hop.ErrNotSent) || !strings.Contains(err.Error(), "--upstream-ca") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -107,5 +111,55 @@ func TestRedirects(t *testing.T) {
 		if n := requests.Swap(0); n != tt.requests {
 			t.Errorf("%s: %d requests, want %d", tt.path, n, tt.requests)
 		}
+	}
+}
+
+func TestBadCredentials(t *testing.T) {
+	file := func(text string) string {
+		path := filepath.Join(t.TempDir(), "file")
+		must(0, os.WriteFile(path, []byte(text), 0o600))
+		return path
+	}
+	for want, config := range map[string]HTTPConfig{
+		"no such file":      {HeaderFiles: []HeaderFile{{Name: "Key", Path: "secret"}}},
+		"on one line":       {HeaderFiles: []HeaderFile{{Name: "Key", Path: file("secret\nInjected: 1")}}},
+		"must hold":         {HeaderFiles: []HeaderFile{{Name: "Key", Path: file("\n")}}},
+		"can be set":        {HeaderFiles: []HeaderFile{{Name: CallerHeader, Path: file("secret")}}},
+		"HTTP forbids":      {Header: hop.Header{{Name: "Key", Value: "secret\n"}}},
+		"no certificate":    {CAFile: file("secret")},
+		"needs an upstream": {URL: "http://localhost", CAFile: file("")},
+	} {
+		config.URL = cmp.Or(config.URL, "https://localhost")
+		if _, err := NewHTTP(config); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestConfiguredHeadersWinExceptOverTheProtocols(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Host, r.Header["Baggage"], r.Header[CallerHeader])
+	})
+	s := must(NewHTTP(HTTPConfig{URL: server.URL, Header: hop.Header{{Name: "Host", Value: "named"}, {Name: "baggage", Value: "ours"}, {Name: CallerHeader, Value: "b"}}}))
+	defer s.Close()
+	req := postAs("a", "", "")
+	req.Header.Set("Baggage", "theirs")
+	equal(t, text(must(s.Do(t.Context(), req))), "named[ours] [a]")
+}
+
+func TestACompressedStreamIsNotHeld(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", r.URL.RawQuery)
+		z := gzip.NewWriter(w)
+		fmt.Fprint(z, "first")
+		z.Flush()
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	})
+	resp := must(open(t, server.URL+"/?gzip").Do(t.Context(), postAs("a", "", "")))
+	defer resp.Body.Close()
+	equal(t, string(must(io.ReadAll(io.LimitReader(resp.Body, 5)))), "first")
+	if _, err := open(t, server.URL+"/?br").Do(t.Context(), postAs("a", "", "")); err == nil || !strings.Contains(err.Error(), `"br"`) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -1,15 +1,23 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"sync"
 	"time"
+
+	"irca/internal/hop"
 )
 
 const (
+	// DefaultMaxChildren bounds a server's processes or connections.
+	DefaultMaxChildren = 64
+	defaultIdleTimeout = 10 * time.Minute
+
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 30 * time.Second
 )
@@ -19,9 +27,24 @@ var (
 	errNoSession = errors.New("no such session: send initialize to start one")
 )
 
-// A pool starts, finds and stops the children of one command.
+// PoolConfig bounds a server's processes or connections. Every field is optional.
+type PoolConfig struct {
+	// MaxChildren bounds their number, of which one caller gets at most half. The default is 64.
+	MaxChildren int
+	// IdleTimeout stops one that has had no open request or stream. The default is 10 minutes.
+	IdleTimeout time.Duration
+	Now         func() time.Time
+	Logger      *slog.Logger
+}
+
+// A transport connects a child to the server and serves it to its end. It returns
+// how many of the child's messages the server can have seen, and why it ended.
+type transport func(*child) (written int, cause error)
+
+// A pool starts, finds and stops the children of one server.
 type pool struct {
-	config StdioConfig
+	config PoolConfig
+	run    transport
 	grace  time.Duration // for a child to obey each request to stop
 	life   context.Context
 	end    context.CancelFunc
@@ -42,8 +65,14 @@ type crash struct {
 	next    time.Duration // the wait after one more
 }
 
-func newPool(config StdioConfig) *pool {
-	p := &pool{config: config, grace: 2 * time.Second, children: map[owner]*child{}, crashes: map[string]crash{}}
+func newPool(config PoolConfig, run transport) *pool {
+	config.MaxChildren = cmp.Or(config.MaxChildren, DefaultMaxChildren)
+	config.IdleTimeout = cmp.Or(config.IdleTimeout, defaultIdleTimeout)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	p := &pool{config: config, run: run, grace: 2 * time.Second, children: map[owner]*child{}, crashes: map[string]crash{}}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.tasks.Go(func() {
 		for ticks := time.Tick(max(config.IdleTimeout/10, time.Millisecond)); ; {
@@ -103,8 +132,8 @@ func (p *pool) bury(c *child, written int, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.processes--
-	if p.children[c.owner] == c {
-		p.retire(c)
+	// A connection that never opened is cheap to try again.
+	if p.children[c.owner] == c && !errors.Is(cause, hop.ErrNotSent) {
 		c.log.Warn("server stopped by itself", "error", cause)
 		// Some legacy servers exit on a probe, which must not delay initialize.
 		if !c.answered && !c.probed {
@@ -112,6 +141,7 @@ func (p *pool) bury(c *child, written int, cause error) {
 			p.crashes[c.caller] = crash{cause, p.config.Now().Add(wait), min(max(2*wait, firstBackoff), maxBackoff)}
 		}
 	}
+	p.retire(c)
 	for _, k := range c.calls {
 		if k.position > written {
 			c.end(k, notSent(cause))
@@ -133,7 +163,8 @@ func (p *pool) start(o owner) *child {
 	p.children[o] = c
 	p.processes++
 	p.tasks.Go(func() {
-		written, cause := c.run()
+		written, cause := p.run(c)
+		c.stop()
 		p.bury(c, written, cause)
 	})
 	return c

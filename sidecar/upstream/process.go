@@ -3,6 +3,7 @@ package upstream
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"syscall"
@@ -17,7 +18,7 @@ type process struct {
 }
 
 // startProcess must run on a thread that outlives the process: see processAttributes.
-func startProcess(config *StdioConfig) (*process, error) {
+func startProcess(config *StdioConfig, env []string, logger *slog.Logger) (*process, error) {
 	inR, inW, inErr := os.Pipe()
 	outR, outW, outErr := os.Pipe()
 	logR, logW, logErr := os.Pipe()
@@ -25,11 +26,14 @@ func startProcess(config *StdioConfig) (*process, error) {
 	p := &process{stdin: inW, stdout: outR, stderr: logR, untether: func() {}, cmd: &exec.Cmd{
 		Path:  config.Command[0],
 		Args:  config.Command,
-		Env:   append([]string{}, config.Env...), // nil would mean the sidecar's own
+		Env:   append([]string{}, env...), // nil would mean the sidecar's own
 		Dir:   config.Dir,
 		Stdin: inR, Stdout: outW, Stderr: logW,
 		SysProcAttr: processAttributes(),
 	}}
+	if config.User != nil {
+		p.cmd.SysProcAttr.Credential = &config.User.credential
+	}
 	err := errors.Join(inErr, outErr, logErr)
 	if err == nil {
 		err = p.cmd.Start()
@@ -39,7 +43,7 @@ func startProcess(config *StdioConfig) (*process, error) {
 		return nil, fmt.Errorf("cannot start the server: %w", err)
 	}
 	if untether, err := tether(p.cmd.Process.Pid); err != nil {
-		config.Logger.Warn("the server's own children could outlive a killed sidecar", "error", err)
+		logger.Warn("the server's own children could outlive a killed sidecar", "error", err)
 	} else {
 		p.untether = untether
 	}

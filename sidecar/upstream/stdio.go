@@ -1,55 +1,38 @@
 package upstream
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
-	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
-	"irca/internal/hop"
+	"irca/internal/dotenv"
 	"irca/internal/jsonrpc"
-	"irca/internal/strictjson"
 	"irca/sidecar/mcp"
 )
 
-const (
-	defaultMaxChildren = 64
-	defaultIdleTimeout = 10 * time.Minute
-)
+const maxLogLine = 16 << 10 // longer ones are logged in pieces
 
-var errBodyClosed = errors.New("the response was closed")
+var errLongLine = fmt.Errorf("the server wrote a line of over %d MiB", mcp.MaxMessage>>20)
 
 // StdioConfig configures a server that speaks MCP on its standard input and output.
 type StdioConfig struct {
 	Command []string
-	Env     []string // the complete environment
-	Dir     string
-	// MaxChildren bounds the processes, of which one caller gets at most half. The default is 64.
-	MaxChildren int
-	// IdleTimeout stops a process that has had no open request or stream. The default is 10 minutes.
-	IdleTimeout time.Duration
-	Now         func() time.Time
-	Logger      *slog.Logger
-}
-
-type stdio struct {
-	*pool
-	probeTimeout time.Duration // on top of startup
-	startup      atomic.Int64  // the time that the last child took to answer initialize
-	lastID       atomic.Int64
+	Env     []string // nothing else is inherited
+	// EnvFiles are dotenv files, read for each new process. They override Env and each other, in order.
+	EnvFiles []string
+	Dir      string
+	User     *User // nil for the sidecar's own
+	PoolConfig
 }
 
 // NewStdio returns a server that runs as child processes, started on demand:
@@ -65,14 +48,11 @@ func NewStdio(config StdioConfig) (Upstream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: install it, or give its full path", err)
 	}
-	config.Command = slices.Concat([]string{path}, config.Command[1:])
-	config.MaxChildren = cmp.Or(config.MaxChildren, defaultMaxChildren)
-	config.IdleTimeout = cmp.Or(config.IdleTimeout, defaultIdleTimeout)
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	if config.Now == nil {
-		config.Now = time.Now
+	if _, err := config.environment(); err != nil {
+		return nil, err
 	}
-	return &stdio{pool: newPool(config), probeTimeout: 8 * time.Second}, nil
+	config.Command = slices.Concat([]string{path}, config.Command[1:])
+	return &host{pool: newPool(config.PoolConfig, config.run), probeTimeout: 8 * time.Second}, nil
 }
 
 // findCommand resolves name as a shell in dir would.
@@ -85,190 +65,93 @@ func findCommand(name, dir string) (path string, err error) {
 	return exec.LookPath(name)
 }
 
-func (s *stdio) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
-	o := owner{req.Header.Get(CallerHeader), req.Header.Get(mcp.SessionHeader)}
-	switch {
-	case o.caller == "":
-		return nil, notSent(errors.New("the request has no " + CallerHeader + " header"))
-	case ctx.Err() != nil:
-		return nil, notSent(ctx.Err())
-	case req.Method == http.MethodPost:
-		return s.post(ctx, o, req)
-	case req.Method == http.MethodGet && o.session != "":
-		return s.listen(ctx, o)
-	case req.Method == http.MethodDelete && o.session != "":
-		err := s.with(o, false, func(c *child) error {
-			s.retire(c)
-			return nil
-		})
-		return outcome(hop.Reply(http.StatusNoContent, "", nil), nil, err)
-	case (req.Method == http.MethodGet || req.Method == http.MethodDelete) && !hasModernHeader(req):
-		return needSession(nil), nil
-	}
-	resp := hop.Reply(http.StatusMethodNotAllowed, "", nil)
-	resp.Header.Set("Allow", http.MethodPost)
-	return resp, nil
-}
-
-func hasModernHeader(req *hop.Request) bool { return mcp.IsModern(req.Header.Get(mcp.VersionHeader)) }
-
-// A request is a client's message, parsed.
-type request struct {
-	body               []byte
-	method             string
-	id, token, version strictjson.Value
-}
-
-func (s *stdio) post(ctx context.Context, o owner, req *hop.Request) (*hop.Response, error) {
-	root, err := strictjson.Parse(req.Body)
-	if err != nil {
-		return refusal(http.StatusBadRequest, nil, jsonrpc.CodeParse, err.Error()), nil
-	}
-	meta := root.Get("params").Get("_meta")
-	r := request{req.Body, root.Get("method").Text(), root.Get("id"), meta.Get("progressToken"), meta.Get(mcp.VersionKey)}
-	hasID := r.id.Kind() == strictjson.String || r.id.Kind() == strictjson.Number
-	isCall := r.method != "" && hasID
-	isNotification := r.method != "" && !r.id.Exists()
-	isResponse := !root.Get("method").Exists() && (root.Get("result").Exists() || root.Get("error").Exists())
-
-	switch {
-	case !isCall && !isNotification && !isResponse:
-		return refusal(http.StatusBadRequest, nil, jsonrpc.CodeInvalidRequest, "the body must be one JSON-RPC message, not a batch, and an id must be a string or a number"), nil
-	case isCall && r.method == "initialize":
-		return s.initialize(ctx, owner{o.caller, rand.Text()}, r)
-	case isCall && r.version.Exists() && r.method == "server/discover":
-		return s.discover(ctx, owner{caller: o.caller}, r)
-	case isCall && r.version.Exists():
-		return s.call(ctx, owner{caller: o.caller}, r)
-	case !isCall && (r.version.Exists() || o.session == "" && hasModernHeader(req)):
-		// The one such message is a cancellation, whose id may be that of several
-		// requests on the shared child. Closing the response is what cancels.
-		return accepted(), nil
-	case o.session == "":
-		return needSession(r.id.Raw()), nil
-	case isCall:
-		return s.call(ctx, o, r)
-	}
-	line := jsonrpc.AppendLine(nil, r.body)
-	return outcome(accepted(), nil, s.with(o, false, func(c *child) error { return c.send(line, maxBacklog) }))
-}
-
-// open sends a request, and abandons it when ctx ends or release is called.
-func (s *stdio) open(ctx context.Context, o owner, r request) (k *call, release func(), err error) {
-	k = &call{method: r.method, id: r.id.Raw(), token: r.token.Raw(), out: newQueue()}
-	id, token := k.id, k.token
-	if o.session == "" { // the child is shared by clients that choose their ids apart
-		if id = strconv.AppendInt(nil, s.lastID.Add(1), 10); token != nil {
-			token = id
+func (config *StdioConfig) environment() ([]string, error) {
+	env := config.Env
+	for _, path := range config.EnvFiles {
+		variables, err := dotenv.Read(path)
+		if err != nil {
+			return nil, fmt.Errorf("--env-file: %w", err)
 		}
+		env = slices.Concat(env, Environment(nil, variables))
 	}
-	k.key, k.tokenKey = jsonrpc.Key(id), jsonrpc.Key(token)
-	line := jsonrpc.AppendLine(nil, r.body, jsonrpc.Edit{At: jsonrpc.SpanOf(r.id), With: id}, jsonrpc.Edit{At: jsonrpc.SpanOf(r.token), With: token})
-	start := o.session == "" || r.method == "initialize"
-	if err := s.with(o, start, func(c *child) error { return c.begin(k, line) }); err != nil {
-		return nil, nil, err
-	}
-	return k, untilDone(ctx, k.abandon), nil
+	return env, nil
 }
 
-// untilDone calls end when ctx ends or release is called, whichever is first.
-func untilDone(ctx context.Context, end func(cause error)) (release func()) {
-	stop := context.AfterFunc(ctx, func() { end(ctx.Err()) })
-	return func() {
-		if stop() {
-			end(errBodyClosed)
-		}
+// run is the transport over a new process.
+func (config *StdioConfig) run(c *child) (written int, cause error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	env, err := config.environment()
+	if err != nil {
+		return 0, err
 	}
-}
+	p, err := startProcess(config, env, c.log)
+	if err != nil {
+		return 0, err
+	}
+	defer p.close()
 
-func (s *stdio) call(ctx context.Context, o owner, r request) (*hop.Response, error) {
-	k, release, err := s.open(ctx, o, r)
-	if err != nil {
-		return outcome(nil, r.id.Raw(), err)
-	}
-	first, err := k.out.take()
-	if err == nil && !first.IsResponse {
-		events := &eventStream{from: k.out, render: k.render, onClose: release}
-		events.add(first)
-		return streamed(events), nil
-	}
-	release()
-	if err != nil {
-		return nil, err
-	}
-	return whole(k, first), nil
-}
-
-// initialize starts a session, and keeps its child only if that succeeds.
-func (s *stdio) initialize(ctx context.Context, o owner, r request) (*hop.Response, error) {
-	k, release, err := s.open(ctx, o, r)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	began := time.Now()
-	m, err := k.out.take()
-	if err == nil {
-		s.startup.Store(int64(time.Since(began)))
-	}
-	if err != nil || m.IsError {
-		s.retireIf(func(c *child) bool { return c == k.child })
-	}
-	if err != nil {
-		return nil, err
-	}
-	resp := whole(k, m)
-	if !m.IsError {
-		resp.Header.Set(mcp.SessionHeader, o.session)
-	}
-	return resp, nil
-}
-
-// discover probes for the modern era. A legacy server refuses, says nothing or
-// exits. Each becomes a 400, on which a client falls back to initialize.
-func (s *stdio) discover(ctx context.Context, o owner, r request) (*hop.Response, error) {
-	probing, cancel := context.WithTimeout(ctx, s.probeTimeout+time.Duration(s.startup.Load()))
-	defer cancel()
-	k, release, err := s.open(probing, o, r)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	m, err := k.out.take()
-	offered := err == nil && !m.IsError && bytes.Contains(m.Text, r.version.Raw())
-	s.mu.Lock()
-	if k.child.useful = k.child.useful || offered; !k.child.useful && k.child.isIdle() {
-		s.retire(k.child)
-	}
-	s.mu.Unlock()
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	} else if err != nil {
-		return refusal(http.StatusBadRequest, k.id, jsonrpc.CodeNoMethod, mcp.ProbeUnanswered), nil
-	}
-	resp := whole(k, m)
-	if m.IsError {
-		resp.Status = http.StatusBadRequest
-	}
-	return resp, nil
-}
-
-// listen opens a session's GET stream, in place of any earlier one.
-func (s *stdio) listen(ctx context.Context, o owner) (*hop.Response, error) {
-	events := &eventStream{render: func(dst []byte, m jsonrpc.Frame) []byte { return jsonrpc.AppendLine(dst, m.Text) }}
-	err := s.with(o, false, func(c *child) error {
-		if c.listening {
-			c.detach(io.EOF)
-		}
-		events.from, c.listening = c.events, true
-		events.onClose = untilDone(ctx, func(cause error) {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			if c.events == events.from {
-				c.detach(cause)
-			}
-		})
-		return nil
+	var pipes sync.WaitGroup
+	var readErr error
+	secrets := redactor(env)
+	pipes.Go(func() {
+		written = c.feed(p.stdin)
+		p.stdin.Close()
+		c.stop()
 	})
-	return outcome(streamed(events), nil, err)
+	pipes.Go(func() {
+		readErr = c.consume(p.stdout, secrets)
+		p.stdout.Close()
+		c.stop()
+	})
+	pipes.Go(func() { c.logLines(p.stderr, secrets) })
+	cause = p.wait(c.stopping.Done(), c.pool.grace)
+	c.stop()
+	pipes.Wait()
+	if errors.Is(readErr, errLongLine) {
+		cause = readErr
+	}
+	return written, cause
+}
+
+func (c *child) feed(stdin io.Writer) (written int) {
+	for {
+		m, err := c.input.take()
+		if err != nil {
+			return written
+		}
+		n, err := stdin.Write(m.Text)
+		if n > 0 {
+			written++
+		}
+		if err != nil {
+			return written
+		}
+	}
+}
+
+func (c *child) consume(stdout io.Reader, secrets *strings.Replacer) error {
+	r := bufio.NewReaderSize(stdout, 64<<10)
+	for {
+		line, whole, err := mcp.ReadLine(r, mcp.MaxMessage)
+		if !whole || len(line) > mcp.MaxMessage {
+			return errLongLine
+		}
+		if m, ok := jsonrpc.Scan(line); ok && err == nil {
+			c.route(m)
+		} else if len(line) > 0 {
+			start := secrets.Replace(string(line[:min(len(line), maxLogLine)]))
+			c.log.Warn("skipped server output that is not JSON-RPC", "start", start[:min(len(start), 200)])
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *child) logLines(stderr io.Reader, secrets *strings.Replacer) {
+	r := bufio.NewReaderSize(stderr, maxLogLine)
+	for line, _, err := r.ReadLine(); err == nil; line, _, err = r.ReadLine() {
+		c.log.Info("server stderr", "line", secrets.Replace(string(line)))
+	}
 }

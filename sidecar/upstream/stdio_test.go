@@ -106,7 +106,7 @@ func isRunning(pid int) bool {
 
 // A rig is a stdio upstream with a log and a clock that the test can reach.
 type rig struct {
-	*stdio
+	*host
 	t       *testing.T
 	elapsed atomic.Int64
 	logMu   sync.Mutex
@@ -118,7 +118,7 @@ func newRig(t *testing.T, kind string, config StdioConfig) *rig {
 	config.Command, config.Env = []string{os.Args[0], "serve", kind}, []string{"GORACE=atexit_sleep_ms=0", "PATH=" + os.Getenv("PATH")}
 	config.Logger = slog.New(slog.NewTextHandler(r, nil))
 	config.Now = func() time.Time { return time.Unix(0, r.elapsed.Add(1)) }
-	r.stdio = must(NewStdio(config)).(*stdio)
+	r.host = must(NewStdio(config)).(*host)
 	t.Cleanup(func() { r.Close() })
 	return r
 }
@@ -407,7 +407,7 @@ func TestASlowStartIsNotTakenForTheLegacyEra(t *testing.T) {
 func TestLineLimit(t *testing.T) {
 	c := &child{log: slog.New(slog.DiscardHandler)}
 	for size, want := range map[int]error{mcp.MaxMessage: io.EOF, mcp.MaxMessage + 1: errLongLine} {
-		if err := c.consume(io.MultiReader(bytes.NewReader(make([]byte, size)), strings.NewReader("\r\n"))); !errors.Is(err, want) {
+		if err := c.consume(io.MultiReader(bytes.NewReader(make([]byte, size)), strings.NewReader("\r\n")), redactor(nil)); !errors.Is(err, want) {
 			t.Errorf("%d bytes: got %v, want %v", size, err, want)
 		}
 	}
@@ -456,7 +456,7 @@ func TestCommandThatCannotRun(t *testing.T) {
 	if err := os.WriteFile(dir+"/server", []byte("#!/no/such/interpreter\n"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{t: t, stdio: must(NewStdio(StdioConfig{Command: []string{"./server"}, Dir: dir})).(*stdio)}
+	r := &rig{t: t, host: must(NewStdio(StdioConfig{Command: []string{"./server"}, Dir: dir})).(*host)}
 	defer r.Close()
 	r.expectError(postAs("a", "", initialize), true, "cannot start")
 }
@@ -469,7 +469,7 @@ func TestChildInheritsNoEnvironment(t *testing.T) {
 }
 
 func TestEviction(t *testing.T) {
-	r := newRig(t, "puppet", StdioConfig{MaxChildren: 4})
+	r := newRig(t, "puppet", StdioConfig{PoolConfig: PoolConfig{MaxChildren: 4}})
 	b1, a1, a2 := r.session("b"), r.session("a"), r.session("a")
 	r.expect(200, postAs("a", a1, ping))
 	a3 := r.session("a") // at its share, so it displaces its own
@@ -486,7 +486,7 @@ func TestEviction(t *testing.T) {
 }
 
 func TestIdleChildrenStop(t *testing.T) {
-	r := newRig(t, "puppet", StdioConfig{IdleTimeout: 20 * time.Millisecond})
+	r := newRig(t, "puppet", StdioConfig{PoolConfig: PoolConfig{IdleTimeout: 20 * time.Millisecond}})
 	idle, listening := r.session("a"), r.session("a")
 	r.expect(200, bare("GET", "a", listening))
 	r.expect(200, postAs("a", "", modern("1", say(progress))))

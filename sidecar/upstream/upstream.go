@@ -1,9 +1,10 @@
 // Package upstream presents the MCP server behind a sidecar as a hop.Handler
 // that speaks Streamable HTTP, whether the server is reached over HTTP, a Unix
-// socket or its standard input and output.
+// socket, the old HTTP+SSE transport or its standard input and output.
 package upstream
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -19,4 +20,9 @@ type Upstream interface {
 	io.Closer
 }
 
-func notSent(cause error) error { return fmt.Errorf("%w: %w", hop.ErrNotSent, cause) }
+func notSent(cause error) error {
+	if errors.Is(cause, hop.ErrNotSent) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", hop.ErrNotSent, cause)
+}

@@ -1,0 +1,37 @@
+package sidecar
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"irca/sidecar/upstream"
+)
+
+const exposureTimeout = 15 * time.Second
+
+// OpenUpstream returns the ingress's server. Nothing is started or connected to until it is used.
+func (c Config) OpenUpstream() (upstream.Upstream, error) {
+	if c.Upstream != "" {
+		return upstream.NewHTTP(c.http())
+	}
+	return upstream.NewStdio(upstream.StdioConfig{Command: c.Command, Env: c.Env, EnvFiles: c.EnvFiles, Dir: c.Dir, User: c.User, PoolConfig: c.pool()})
+}
+
+// Exposure says how other hosts can reach the ingress's server around the sidecar, or is nil.
+func (c Config) Exposure(ctx context.Context) (*upstream.Exposure, error) {
+	if c.Upstream == "" {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, exposureTimeout)
+	defer cancel()
+	return upstream.FindExposure(ctx, c.http(), os.DirFS("/proc"), c.Listen)
+}
+
+func (c Config) http() upstream.HTTPConfig {
+	return upstream.HTTPConfig{URL: c.Upstream, Header: c.Header, HeaderFiles: c.HeaderFiles, CAFile: c.CAFile, SSE: c.SSE, PoolConfig: c.pool()}
+}
+
+func (c Config) pool() upstream.PoolConfig {
+	return upstream.PoolConfig{MaxChildren: c.MaxChildren, Now: c.Now, Logger: c.Logger}
+}
