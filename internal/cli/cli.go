@@ -77,7 +77,7 @@ Start with "irca demo". Every flag can also be set as a variable: --data is IRCA
 	}{
 		{"Run the mesh:", []*cobra.Command{demoCommand(sys), gatewayCommand(sys), sidecarCommand(sys)}},
 		{"Operate it:", []*cobra.Command{joinTokenCommand(sys), statusCommand(sys), revokeCommand(sys), unrevokeCommand(sys), rotateCommand(sys), backupCommand(sys), restoreCommand(sys)}},
-		{"Look into what happened:", []*cobra.Command{whyCommand(sys), auditCommand(sys), detCommand(sys)}},
+		{"Look into what happened:", []*cobra.Command{checkCommand(sys), whyCommand(sys), auditCommand(sys), detCommand(sys)}},
 		{"Act as a node, through its egress:", []*cobra.Command{discoverCommand(sys), callCommand(sys), outcomeCommand(sys)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
