@@ -37,6 +37,9 @@ func (m *Mint) Authorize(caller registry.Caller, req wire.AuthorizeRequest) (*wi
 	if err != nil {
 		return nil, wire.Refuse(wire.Malformed, "%v", err)
 	}
+	if wire.Namespace(capability.Name) == wire.ResourcePrefix {
+		return nil, wire.Refuse(wire.Malformed, "resources are read under a session's DET: give node in place of capability")
+	}
 	routes, err := m.Registry.Routes(caller, capability)
 	if err != nil {
 		return nil, m.unroutable(caller, req, err)
@@ -93,11 +96,13 @@ func (m *Mint) session(caller registry.Caller, req wire.AuthorizeRequest, claims
 		return nil, err
 	}
 	for _, each := range routes {
-		if each.Target.Instance == route.Target.Instance && !slices.Contains(claims.Channels, each.Channel) {
-			claims.Channels = append(claims.Channels, each.Channel)
+		if each.Target.Instance == route.Target.Instance {
+			// All of them, since a URI that meets two rules needs a channel that is in both.
+			claims.Channels = append(claims.Channels, caller.Grant.Shared(each.Offer.Rule)...)
 		}
 	}
 	slices.Sort(claims.Channels)
+	claims.Channels = slices.Compact(claims.Channels)
 	claims.Action, claims.Effect, claims.Binding = wire.SessionAction(req.Node), wire.Read, wire.Scoped
 	return m.sign(caller, claims, *route)
 }

@@ -70,9 +70,7 @@ func errKeyStranded() error {
 }
 
 func keyUse(caller registry.Caller, req wire.AuthorizeRequest) store.KeyUse {
-	// Names hold no NUL, so the parts cannot run into each other.
-	key := sha256.Sum256([]byte(caller.Node + "\x00" + req.Capability + "\x00" + req.IdempotencyKey))
-	return store.KeyUse{Key: key[:], Caller: caller.Node, Unused: req.Unused}
+	return store.KeyUse{Key: store.PlacementKey(caller.Node, req.Capability, det.KeyHash(req.IdempotencyKey)), Caller: caller.Node, Unused: req.Unused}
 }
 
 // rendezvous picks by hash, so that a key finds the same ledger even if a

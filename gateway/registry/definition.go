@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -12,7 +13,7 @@ import (
 	"irca/internal/wire"
 )
 
-// A Definition is a tool as its server describes it. Replicas share one.
+// A Definition is a capability as its server describes it. Replicas share one.
 type Definition struct {
 	Name        string
 	Digest      string
@@ -24,7 +25,8 @@ type Definition struct {
 	parameters []string
 }
 
-func parseDefinition(tool wire.Tool) (*Definition, error) {
+// parseDefinition puts prefix in front of the name that the definition has.
+func parseDefinition(prefix string, tool wire.Tool) (*Definition, error) {
 	if len(tool.Definition) > wire.MaxDefinition {
 		return nil, fmt.Errorf("a definition is larger than %d bytes", wire.MaxDefinition)
 	}
@@ -34,7 +36,7 @@ func parseDefinition(tool wire.Tool) (*Definition, error) {
 	}
 	schema := value.Get("inputSchema")
 	d := &Definition{
-		Name:        value.Get("name").Text(),
+		Name:        prefix + value.Get("name").Text(),
 		Digest:      det.DefinitionDigest(value),
 		Description: value.Get("description").Text(),
 		JSON:        tool.Definition,
@@ -54,24 +56,43 @@ func (d *Definition) document(examples []string) *search.Document {
 	return search.NewDocument(search.Card{Name: d.Name, Description: d.Description, Parameters: d.parameters, Examples: examples})
 }
 
-// parseTools returns the definitions by name, reusing those that a node already has.
-func parseTools(tools []wire.Tool, of *node) (map[string]*Definition, error) {
-	if len(tools) > wire.MaxTools {
-		return nil, fmt.Errorf("an instance may register %d tools, not %d", wire.MaxTools, len(tools))
+func bareDefinition(name string) *Definition {
+	d, _ := parseDefinition("", wire.Tool{Definition: wire.BareDefinition(name)}) // the name is a constant, or the policy has checked it
+	return d
+}
+
+// parseCatalogue returns the definitions by name, reusing those that a node already has.
+func parseCatalogue(r wire.Registration, of *node) (map[string]*Definition, error) {
+	count := len(r.Tools) + len(r.Prompts)
+	if count > wire.MaxTools {
+		return nil, fmt.Errorf("an instance may register %d tools and prompts, not %d", wire.MaxTools, count)
 	}
-	byName := make(map[string]*Definition, len(tools))
-	for i, tool := range tools {
-		d, err := parseDefinition(tool)
-		if err == nil && byName[d.Name] != nil {
-			err = errors.New("an earlier tool has the same name")
+	byName := make(map[string]*Definition, count)
+	add := func(namespace string, tool wire.Tool) error {
+		d, err := parseDefinition(namespace, tool)
+		switch {
+		case err != nil:
+			return err
+		case wire.Namespace(d.Name) != namespace:
+			return errors.New("its name begins with a reserved prefix")
+		case byName[d.Name] != nil:
+			return errors.New("an earlier one has the same name")
 		}
-		if err != nil {
+		byName[d.Name] = cmp.Or(of.definition(d), d)
+		return nil
+	}
+	for i, tool := range r.Tools {
+		if err := add("", tool); err != nil {
 			return nil, fmt.Errorf("tool %d: %w", i+1, err)
 		}
-		if known := of.definition(d); known != nil {
-			d = known
+	}
+	for i, prompt := range r.Prompts {
+		if err := add(wire.PromptPrefix, wire.Tool{Definition: prompt}); err != nil {
+			return nil, fmt.Errorf("prompt %d: %w", i+1, err)
 		}
-		byName[d.Name] = d
+	}
+	if r.Resources {
+		byName[wire.Resources] = bareDefinition(wire.Resources)
 	}
 	return byName, nil
 }

@@ -41,12 +41,13 @@ type offers struct {
 }
 
 // An Offer is one definition of a capability, with the instances that have it.
-// There are two while an upgrade rolls out.
+// There are two while an upgrade rolls out, and resources have one for each of their rules.
 type Offer struct {
 	Capability string
 	Definition *Definition
 	Rule       policy.Rule
 
+	isTool    bool
 	accepted  bool
 	instances []*instance
 	document  func() *search.Document
@@ -87,21 +88,48 @@ func (n *node) offers(p *policy.Policy) []*Offer {
 	if cached := n.cached.Load(); cached != nil && cached.policy == p {
 		return cached.all
 	}
-	byDigest := map[string]*Offer{}
+	var all []*Offer
 	if rules, ok := p.Node(n.name); ok {
-		for _, i := range n.instances {
-			for _, d := range i.tools {
-				if byDigest[d.Digest] == nil {
-					byDigest[d.Digest] = n.newOffer(rules, d)
-				}
-				byDigest[d.Digest].instances = append(byDigest[d.Digest].instances, i)
+		all = n.offersUnder(rules)
+	}
+	n.cached.Store(&offers{p, all})
+	return all
+}
+
+func (n *node) offersUnder(rules *policy.Node) []*Offer {
+	var methods []*Definition
+	for _, name := range rules.Methods() {
+		methods = append(methods, bareDefinition(name))
+	}
+	type version struct{ name, digest string }
+	byVersion := map[version]*Offer{}
+	for _, i := range n.instances {
+		if len(i.tools) == 0 {
+			continue
+		}
+		for _, d := range append(slices.Collect(maps.Values(i.tools)), methods...) {
+			v := version{d.Name, d.Digest}
+			if byVersion[v] == nil {
+				byVersion[v] = n.newOffer(rules, d)
 			}
+			byVersion[v].instances = append(byVersion[v].instances, i)
 		}
 	}
-	all := slices.SortedFunc(maps.Values(byDigest), func(a, b *Offer) int {
+	var all []*Offer
+	for _, offer := range byVersion {
+		if offer.Definition.Name != wire.Resources {
+			all = append(all, offer)
+			continue
+		}
+		for _, rule := range rules.Resources().Rules() {
+			under := *offer
+			under.Rule = rule
+			all = append(all, &under)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *Offer) int {
 		return cmp.Or(cmp.Compare(a.Definition.Name, b.Definition.Name), cmp.Compare(a.Definition.Digest, b.Definition.Digest))
 	})
-	n.cached.Store(&offers{p, all})
 	return all
 }
 
@@ -111,6 +139,7 @@ func (n *node) newOffer(rules *policy.Node, d *Definition) *Offer {
 		Capability: wire.Capability{Node: n.name, Name: d.Name}.String(),
 		Definition: d,
 		Rule:       rule,
+		isTool:     wire.Namespace(d.Name) == "",
 		accepted:   rules.Accepts(rule, n.pins[d.Name], d.Digest),
 		document:   sync.OnceValue(func() *search.Document { return d.document(rule.Examples) }),
 	}
@@ -137,7 +166,7 @@ func (n *node) repinned(rules *policy.Node, tools map[string]*Definition) map[st
 			pins[name] = d.Digest
 		}
 	}
-	if len(pins) > wire.MaxTools { // a server that keeps renaming must not grow them for ever
+	if len(pins) > wire.MaxTools+1 { // a server that keeps renaming must not grow them for ever
 		maps.DeleteFunc(pins, func(name, _ string) bool { return tools[name] == nil })
 	}
 	if maps.Equal(pins, n.pins) {

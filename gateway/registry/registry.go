@@ -94,7 +94,7 @@ func newInstance(id string, r wire.Registration, of *node) (*instance, error) {
 	if s := r.Source; s != nil && (s.Name == "" || max(len(s.Name), len(s.Version), len(s.Author)) > wire.MaxSourceField) {
 		return nil, fmt.Errorf("a source needs a name, and each of its fields may have %d bytes", wire.MaxSourceField)
 	}
-	tools, err := parseTools(r.Tools, of)
+	tools, err := parseCatalogue(r, of)
 	target := wire.Target{Node: of.name, Instance: id, Address: r.Address, Boot: r.Boot, Versions: r.Versions}
 	return &instance{id: id, serving: true, target: target, channels: r.Channels, tools: tools, source: r.Source}, err
 }
@@ -163,10 +163,12 @@ func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration w
 		after.pins = pins
 	}
 	change := Change{Repinned: pins != nil}
+	var previous *Definition // resources have an offer for each of their rules
 	for _, offer := range after.offers(p) {
-		if !slices.Contains(offer.instances, added) {
+		if !slices.Contains(offer.instances, added) || added.tools[offer.Definition.Name] == nil || offer.Definition == previous {
 			continue
 		}
+		previous = offer.Definition
 		if before.definition(offer.Definition) == nil {
 			change.Advertised = append(change.Advertised, offer.Definition)
 		}

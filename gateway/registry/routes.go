@@ -48,13 +48,13 @@ func (c Caller) reach(offer *Offer, at *instance, now time.Time) (channel string
 	return channel, nil
 }
 
-// Visible returns one offer for each capability that c can call now, sorted by node and name.
+// Visible returns one offer for each tool that c can call now, sorted by node and name.
 func (r *Registry) Visible(c Caller) []*Offer {
 	var visible []*Offer
 	now := r.now()
 	for _, n := range *r.nodes.Load() {
 		for _, offer := range n.offers(c.State.Policy) {
-			if len(visible) > 0 && visible[len(visible)-1].Capability == offer.Capability {
+			if !offer.isTool || len(visible) > 0 && visible[len(visible)-1].Capability == offer.Capability {
 				continue
 			}
 			for _, at := range offer.instances {

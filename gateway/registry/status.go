@@ -20,7 +20,14 @@ func (r *Registry) Status(s *state.Snapshot) []wire.NodeStatus {
 		for _, i := range n.instances {
 			status.Instances = append(status.Instances, wire.InstanceStatus{ID: i.id, Address: i.target.Address, State: instanceState(s, n, i, now), Source: i.source})
 		}
+		var previous *Definition
 		for _, offer := range n.offers(s.Policy) {
+			if offer.Definition == previous { // another rule of its resources
+				last := &status.Capabilities[len(status.Capabilities)-1]
+				last.Channels = slices.Compact(slices.Sorted(slices.Values(slices.Concat(last.Channels, offer.Rule.Channels))))
+				continue
+			}
+			previous = offer.Definition
 			status.Capabilities = append(status.Capabilities, wire.CapabilityStatus{
 				Name: offer.Definition.Name, Digest: offer.Definition.Digest,
 				Effect: offer.Rule.Effect, Channels: offer.Rule.Channels, State: offerState(s, n, offer, now),

@@ -350,7 +350,7 @@ func TestEmptyMissingAndUnknownAllDeny(t *testing.T) {
 
 	t.Run("methods", func(t *testing.T) {
 		for method, want := range map[string]wire.Reason{
-			"vendor/wipe": wire.PolicyDenied, "Tools/Call": wire.PolicyDenied, "resources/read": wire.NotFound, "prompts/get": wire.NotFound,
+			"vendor/wipe": wire.PolicyDenied, "Tools/Call": wire.PolicyDenied, "resources/read": wire.Malformed, "prompts/get": wire.Malformed,
 		} {
 			mustStopAtIngress(t, b.server, agent, bankSession(agent, meshtest.NewRequest(method, `"name":"export"`)), want)
 		}

@@ -91,15 +91,19 @@ func TestClientsAndServersOfBothEras(t *testing.T) {
 		}
 	})
 
-	t.Run("only tools are served", func(t *testing.T) {
+	t.Run("what a server lacks is absent", func(t *testing.T) {
 		for _, path := range []string{"/mcp", "/mcp/all", "/mcp/modern-socket"} {
 			for method, member := range map[string]string{"prompts/list": "prompts", "resources/list": "resources"} {
 				if answer := egress.Send(path, meshtest.NewRequest(method, "")); string(answer.Message.Get("result").Get(member).Raw()) != "[]" {
 					t.Errorf("%s at %s: got %v", method, path, answer)
 				}
 			}
-			egress.Send(path, meshtest.NewRequest("resources/read", `"uri":"a:b"`)).MustBe(t, wire.NotFound)
-			egress.Send(path, meshtest.NewRequest("tasks/get", `"taskId":"a"`)).MustBe(t, wire.PolicyDenied)
+			absent := wire.NotFound
+			if path == "/mcp" || path == "/mcp/all" { // which have no such methods
+				absent = wire.PolicyDenied
+			}
+			egress.Send(path, meshtest.NewRequest("resources/read", `"uri":"a:b"`).With(mcp.NameHeader, "a:b")).MustBe(t, absent)
+			egress.Send(path, meshtest.NewRequest("tasks/get", `"taskId":"a"`).With(mcp.NameHeader, "a")).MustBe(t, absent)
 			batch := meshtest.NewCall(callAt(path, "modern-socket/echo", "{}"))
 			batch.Body = "[" + batch.Body + "]"
 			egress.Send(path, batch).MustBe(t, wire.Malformed)

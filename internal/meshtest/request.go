@@ -84,9 +84,9 @@ func (a Answer) Structured() strictjson.Value {
 	return a.Message.Get("result").Get("structuredContent")
 }
 
-// Refusal returns the mesh's refusal, in any of its three forms, or nil.
+// Refusal returns the mesh's refusal, in any of its forms, or nil.
 func (a Answer) Refusal() *wire.Refusal {
-	for _, v := range []strictjson.Value{a.Structured().Get("error"), a.Message.Get("error")} {
+	for _, v := range []strictjson.Value{a.Structured().Get("error"), a.Message.Get("result").Get("_meta").Get("irca/refusal"), a.Message.Get("error")} {
 		if v.Get("reason").Exists() {
 			return &wire.Refusal{ID: v.Get("id").Text(), Reason: wire.Reason(v.Get("reason").Text()), Message: v.Get("message").Text()}
 		}

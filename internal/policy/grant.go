@@ -27,6 +27,9 @@ func (g Grant) Narrow(channels []string) Grant {
 	return g
 }
 
+// Shared returns those of g's channels on which a rule offers its capability.
+func (g Grant) Shared(r Rule) []string { return intersect(r.Channels, g.Channels) }
+
 // Covers reports whether g has the tenant, every channel and every role of other.
 func (g Grant) Covers(other Grant) bool {
 	return g.Tenant == other.Tenant && containsAll(g.Channels, other.Channels) && containsAll(g.Roles, other.Roles)

@@ -17,7 +17,8 @@ type Node struct {
 	Tools      []ToolEntry `json:"tools,omitzero"`
 }
 
-// A ToolEntry is one key under tools. A field is zero where the file is silent.
+// A ToolEntry is one key under tools or, with the prefix of its namespace, under
+// prompts, resources or methods. A field is zero where the file is silent.
 // A list that is empty but not nil admits nobody.
 type ToolEntry struct {
 	Glob     string       `json:"glob"`
@@ -28,14 +29,15 @@ type ToolEntry struct {
 	Examples []string     `json:"examples,omitzero"`
 }
 
-// Rule merges the entries that match tool. The restrictions of each apply.
-func (n *Node) Rule(tool string) Rule {
+// Rule merges the entries that match a capability's name. The restrictions of each apply.
+func (n *Node) Rule(name string) Rule {
 	r := Rule{Tenant: n.Grant.Tenant, Channels: n.Grant.Channels}
-	ownChannels := false
+	namespace, ownChannels, named := wire.Namespace(name), false, false
 	for _, t := range n.Tools {
-		if !match(t.Glob, tool) {
+		if wire.Namespace(t.Glob) != namespace || !match(t.Glob, name) {
 			continue
 		}
+		named = true
 		if t.Channels != nil {
 			if ownChannels {
 				r.Channels = intersect(r.Channels, t.Channels)
@@ -50,13 +52,34 @@ func (n *Node) Rule(tool string) Rule {
 		r.Binding = mostGuarded(r.Binding, t.Binding, wire.Scoped, wire.Exact)
 		r.Examples = append(r.Examples, t.Examples...)
 	}
-	r.Effect = cmp.Or(r.Effect, wire.Write)
+	if namespace == wire.MethodPrefix && !named {
+		r.Channels = nil
+	}
+	r.Effect = cmp.Or(r.Effect, defaultEffect(namespace))
 	if r.Binding != wire.Scoped || r.Effect != wire.Read {
 		r.Binding = wire.Exact
 	}
-	r.AutoUpdate = n.AutoUpdate && r.Effect != wire.Critical
+	r.AutoUpdate = n.AutoUpdate && r.Effect != wire.Critical || namespace == wire.MethodPrefix // which the policy itself defines
 	r.Examples = toSet(r.Examples)
 	return r
+}
+
+func defaultEffect(namespace string) wire.Effect {
+	if namespace == wire.PromptPrefix || namespace == wire.ResourcePrefix {
+		return wire.Read
+	}
+	return wire.Write
+}
+
+// Methods returns the capability of each method that the policy names, sorted.
+func (n *Node) Methods() []string {
+	var names []string
+	for _, t := range n.Tools {
+		if wire.Namespace(t.Glob) == wire.MethodPrefix {
+			names = append(names, t.Glob)
+		}
+	}
+	return toSet(names)
 }
 
 // mostGuarded returns whichever of a and b comes later in order.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -135,9 +136,9 @@ func (r *reader) node(node field) *entry {
 			e.Updates, e.updatesLine = r.text(f, oneOf(updatesReview, updatesAuto)), f.line
 		case "digests":
 			e.Digests = r.set(f, definitionDigest, maxDigests, "")
-		case "tools":
+		case "tools", "prompts", "resources", "methods":
 			for _, tool := range r.mapping(f) {
-				t := r.tool(tool)
+				t := r.tool(sectionOf(f.key), tool)
 				if t.Effect == wire.Critical {
 					e.criticalLine = tool.line
 				}
@@ -145,20 +146,25 @@ func (r *reader) node(node field) *entry {
 			}
 			slices.SortFunc(e.Tools, compareTools)
 		default:
-			r.unknown(f, "channels", "roles", "tenant", "updates", "digests", "tools")
+			r.unknown(f, "channels", "roles", "tenant", "updates", "digests", "tools", "prompts", "resources", "methods")
 		}
 	}
 	return e
 }
 
-func (r *reader) tool(tool field) ToolEntry {
-	const ifEmpty = "a tool's list cannot be empty; name at least one, or remove the key to lift the restriction"
-	if err := wire.CheckToolName(tool.key); err != nil {
+func (r *reader) tool(in section, tool field) ToolEntry {
+	ifEmpty := "a " + in.noun + "'s list cannot be empty; name at least one, or remove the key to lift the restriction"
+	glob, err := in.spell(tool.key)
+	if err != nil {
 		r.addf(tool.line, "%v", err)
 	}
-	t := ToolEntry{Glob: tool.key}
+	t := ToolEntry{Glob: in.namespace + glob}
 	fields := r.mapping(tool)
 	for _, f := range fields {
+		if !slices.Contains(in.keys, f.key) {
+			r.unknown(f, in.keys...)
+			continue
+		}
 		switch f.key {
 		case "effect":
 			t.Effect = wire.Effect(r.text(f, oneOf(wire.Read, wire.Write, wire.Critical)))
@@ -170,22 +176,20 @@ func (r *reader) tool(tool field) ToolEntry {
 			t.Roles = r.set(f, Label, maxListSize, ifEmpty)
 		case "examples":
 			t.Examples = r.set(f, verbatim, maxListSize, "")
-		default:
-			r.unknown(f, "effect", "binding", "channels", "roles", "examples")
 		}
 	}
-	if t.Binding == wire.Scoped && t.Effect != wire.Read {
-		r.addf(tool.line, `tool %.80q: "binding: scoped" needs "effect: read" in the same entry`, t.Glob)
+	if t.Binding == wire.Scoped && cmp.Or(t.Effect, defaultEffect(in.namespace)) != wire.Read {
+		r.addf(tool.line, `%s %.80q: "binding: scoped" needs "effect: read" in the same entry`, in.noun, tool.key)
 	}
 	if t.Effect == wire.Critical && index(fields, "roles") < 0 {
-		r.addf(tool.line, `tool %.80q: "effect: critical" needs roles in the same entry`, t.Glob)
+		r.addf(tool.line, `%s %.80q: "effect: critical" needs roles in the same entry`, in.noun, tool.key)
 	}
 	return t
 }
 
 func (r *reader) unknown(f field, known ...string) {
 	switch f.key {
-	case "when", "disclose", "approval", "rate", "prompts", "resources":
+	case "when", "disclose", "approval", "rate":
 		r.addf(f.line, "this version of irca does not support %q and would not enforce it; remove it", f.key)
 	default:
 		r.addf(f.line, "unknown key %.80q; %s", f.key, suggest(f.key, known))

@@ -47,11 +47,11 @@ func TestErrors(t *testing.T) {
 		{head + "  Bank-*:", `3: node names are lower case; write "bank-*" for "Bank-*"`},
 		{head + "  a/b:", `3: "a/b" is not a valid name: use 1 to 63 lower-case letters, digits, '-', '_' or '.', starting with a letter or digit`},
 		{head + "  a: &a {<<: *a}", `3: merge keys form a cycle or nest more than 16 deep`},
-		{head + "  a: &a {x: 1}\n  b: *a", `3: unknown key "x"; use one of channels, roles, tenant, updates, digests, tools`},
+		{head + "  a: &a {x: 1}\n  b: *a", `3: unknown key "x"; use one of channels, roles, tenant, updates, digests, tools, prompts, resources, methods`},
 
 		{inNode + "chanels: [a]", `4: unknown key "chanels"; did you mean "channels"?`},
 		{inNode + "ROLES: [a]", `4: unknown key "ROLES"; did you mean "roles"?`},
-		{inNode + "prompts: {}", `4: this version of irca does not support "prompts" and would not enforce it; remove it`},
+		{inNode + "rate: {}", `4: this version of irca does not support "rate" and would not enforce it; remove it`},
 		{inNode + "channels: #finance", `4: channels: the value is empty: ` + hashAdvice},
 		{inNode + "channels:\n      - #finance", `5: channels: the value is empty: ` + hashAdvice},
 		{inNode + "channels: a, b", `4: channels: "a, b" has a space, comma or semicolon; write one name as a-b and a list as [a, b]`},

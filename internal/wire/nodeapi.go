@@ -21,7 +21,7 @@ const (
 
 // Limits of the node API.
 const (
-	MaxTools          = 20_000   // in one registration
+	MaxTools          = 20_000   // in one registration, prompts included
 	MaxDefinition     = 1 << 20  // bytes of one tool's definition
 	MaxRegistration   = 64 << 20 // bytes
 	MaxIntent         = 8 << 10  // bytes
@@ -60,12 +60,14 @@ type Enrolment struct {
 
 // A Registration is what one instance offers, and where.
 type Registration struct {
-	Address  string   `json:"address"`
-	Boot     string   `json:"boot"`
-	Channels []string `json:"channels,omitempty"` // narrows the node's grant
-	Versions []string `json:"versions"`           // of MCP, as the upstream speaks them
-	Tools    []Tool   `json:"tools"`
-	Source   *Source  `json:"source,omitzero"`
+	Address   string           `json:"address"`
+	Boot      string           `json:"boot"`
+	Channels  []string         `json:"channels,omitempty"` // narrows the node's grant
+	Versions  []string         `json:"versions"`           // of MCP, as the upstream speaks them
+	Tools     []Tool           `json:"tools"`
+	Prompts   []jsontext.Value `json:"prompts,omitempty"`  // the entries of prompts/list
+	Resources bool             `json:"resources,omitzero"` // whether the server has any to offer
+	Source    *Source          `json:"source,omitzero"`
 }
 
 // A Source is the package that a server came from, as its own manifest says. It grants nothing.

@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"irca/identity/det"
@@ -25,6 +26,7 @@ var errAgain = errors.New("the session was lost")
 type delivery struct {
 	wire.AuthorizeRequest
 	canonical func() []byte // the request's, if it is a call
+	without   []string      // instances that lack the task or the stream that it names
 
 	started time.Time
 	salt    string
@@ -37,6 +39,7 @@ type delivery struct {
 // and under the same key. Every error is a refusal.
 func (e *Egress) deliver(ctx context.Context, d delivery, attempt func(link) error) error {
 	d.Channels, d.started = e.Channels, e.Now()
+	d.Avoid = slices.Concat(d.Avoid, d.without)
 	for n := 1; ; n++ {
 		l, reused, err := e.authorize(ctx, &d)
 		again := false
@@ -97,9 +100,9 @@ func (e *Egress) authorize(ctx context.Context, d *delivery) (l link, reused boo
 }
 
 func (d *delivery) afterGatewayRefusal(err error) (again bool) {
-	if wire.IsRefusal(err, wire.UpstreamUnavailable, wire.OutcomeUnknown) && len(d.Avoid) > 0 && !d.waited {
+	if wire.IsRefusal(err, wire.UpstreamUnavailable, wire.OutcomeUnknown) && len(d.Avoid) > len(d.without) && !d.waited {
 		// No instance is left. Those that failed may only have been between two certificates.
-		d.Avoid, d.waited = nil, true
+		d.Avoid, d.waited = slices.Clone(d.without), true
 		return true
 	}
 	return wire.IsRefusal(err, wire.StaleState) // this sidecar is renewing its own

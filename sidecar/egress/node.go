@@ -14,8 +14,8 @@ import (
 // serveNode passes a message to one node and its answer back, both unchanged.
 func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *hop.Response, err error) {
 	d := delivery{AuthorizeRequest: wire.AuthorizeRequest{Node: node}}
-	if r.Class() == mcp.Call {
-		d = r.callOf(wire.Capability{Node: node, Name: r.Name}.String(), r.http.Header.Get(IdempotencyHeader))
+	if r.IsCall() {
+		d = r.callOf(wire.Capability{Node: node, Name: r.Capability()}.String(), r.http.Header.Get(IdempotencyHeader))
 		d.canonical = func() []byte { return det.Canonical(r.Method, r.Params) }
 	}
 	// A session lives on one instance, whose id the egress puts in front of the session's.
@@ -32,7 +32,7 @@ func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *h
 		context.AfterFunc(ctx, func() { stop() })
 	}
 
-	err = e.deliver(ctx, d, func(l link) error {
+	send := func(l link) (*hop.Response, error) {
 		out := mcp.Forward(r.http)
 		if sticky {
 			out.Header.Set(mcp.SessionHeader, session)
@@ -43,17 +43,33 @@ func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *h
 		if r.stdio && r.Version != "" {
 			mcp.SetMirrors(&out.Header, l.Mirrors, r.Arguments())
 		}
-		if resp, err = l.Do(ctx, out); err != nil {
+		resp, err := l.Do(ctx, out)
+		if err == nil && resp.Header.Get(mcp.SessionHeader) != "" {
+			resp.Header.Set(mcp.SessionHeader, l.Target.Instance+"."+resp.Header.Get(mcp.SessionHeader))
+		}
+		return resp, err
+	}
+	if sought := r.sought(); sought != "" && !sticky && d.IdempotencyKey == "" {
+		resp, err = e.seek(ctx, d, node, sought, send)
+	} else {
+		err = e.deliver(ctx, d, func(l link) (err error) {
+			resp, err = send(l)
 			return err
-		}
+		})
+	}
+	switch {
+	case err == nil:
 		mcp.TrimResponse(resp)
-		if id := resp.Header.Get(mcp.SessionHeader); id != "" {
-			resp.Header.Set(mcp.SessionHeader, l.Target.Instance+"."+id)
-		}
-		return nil
-	})
-	if sticky && wire.IsRefusal(err, wire.UpstreamUnavailable) {
+	case sticky && wire.IsRefusal(err, wire.UpstreamUnavailable):
 		return nil, mcp.SessionGone() // a new session can start on another instance
+	case r.Class() == mcp.Unknown && wire.IsRefusal(err, wire.NotFound):
+		return nil, r.NoSuchMethod()
+	case r.Method == mcp.MethodCallTool && wire.IsRefusal(err, wire.InvalidArguments) && !r.Params.Get("task").Exists():
+		return r.Answer(mcp.ToolRefusal(wire.AsRefusal(err, wire.InvalidArguments, ""))), nil
+	case r.Method == mcp.MethodGetPrompt && wire.IsRefusal(err, wire.NotFound):
+		fault := mcp.NoSuchPrompt("")
+		fault.Refusal.ID = wire.AsRefusal(err, wire.NotFound, "").ID // under which the gateway recorded it
+		return nil, fault
 	}
 	return resp, err
 }

@@ -23,6 +23,8 @@ type peers struct {
 	identity *identity.Source
 	state    *xds.Holder
 
+	whereabouts whereabouts
+
 	mu    sync.Mutex
 	pools map[peer]*pool
 }

@@ -1,8 +1,11 @@
 package guard
 
 import (
+	"crypto/sha256"
 	"log/slog"
 	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"irca/identity/det"
 	"irca/internal/policy"
@@ -13,10 +16,10 @@ import (
 	"irca/xds"
 )
 
-// A Tool is one tool of the upstream, as it was last listed.
+// A Tool is one capability of the upstream, as it was last listed.
 type Tool struct {
 	wire.Tool
-	Name   string
+	Name   string // with the prefix of its namespace
 	Digest string
 
 	// Schema compiles the input schema on first use. If that fails it returns
@@ -41,10 +44,32 @@ func NewTool(definition strictjson.Value, logger *slog.Logger) *Tool {
 	}
 }
 
+// NewCapability reads a definition that has no input schema, and puts prefix in front of its name.
+func NewCapability(prefix string, definition strictjson.Value) *Tool {
+	return &Tool{Tool: wire.Tool{Definition: definition.Raw()}, Name: prefix + definition.Get("name").Text(), Digest: det.DefinitionDigest(definition)}
+}
+
+// NewBareCapability returns wire.Resources, or a method.
+func NewBareCapability(name string) *Tool {
+	definition, _ := strictjson.Parse(wire.BareDefinition(name))
+	return NewCapability("", definition)
+}
+
 // A Catalogue is what the upstream offers. It never changes.
 type Catalogue struct {
 	Versions []string
-	Tools    []*Tool // in the server's order
+	Tools    []*Tool // of every namespace but methods, in the server's order
+
+	listed map[[sha256.Size]byte]bool // the hash of each entry that the server listed, even if it was left out
+}
+
+// NewCatalogue returns a catalogue of the tools that were made of a server's entries.
+func NewCatalogue(versions []string, tools []*Tool, entries []jsontext.Value) *Catalogue {
+	c := &Catalogue{Versions: versions, Tools: tools, listed: make(map[[sha256.Size]byte]bool, len(entries))}
+	for _, entry := range entries {
+		c.listed[sha256.Sum256(entry)] = true
+	}
+	return c
 }
 
 // An offer is a tool under the current policy.
@@ -61,6 +86,7 @@ type offers struct {
 	edition   uint64
 	all       []*offer
 	byName    map[string]*offer
+	resources policy.Resources
 }
 
 // SetCatalogue replaces what the upstream is known to offer.
@@ -76,19 +102,35 @@ func (g *Guard) offersUnder(s *xds.State) *offers {
 	}
 	o := &offers{catalogue: catalogue, edition: s.Edition, byName: make(map[string]*offer, len(catalogue.Tools))}
 	if s.Node.Policy != nil {
+		o.resources = s.Node.Policy.Resources()
 		for _, tool := range catalogue.Tools {
-			added := g.newOffer(s, tool)
-			o.all, o.byName[tool.Name] = append(o.all, added), added
+			o.add(g.newOffer(s, tool))
+		}
+		for _, name := range s.Node.Policy.Methods() {
+			o.add(g.newOffer(s, NewBareCapability(name)))
 		}
 	}
 	g.offers.Store(o)
 	return o
 }
 
+// add gives resources an offer for each of their rules, as the gateway does.
+func (o *offers) add(added *offer) {
+	if o.byName[added.Name] = added; added.Name != wire.Resources {
+		o.all = append(o.all, added)
+		return
+	}
+	for _, rule := range o.resources.Rules() {
+		under := *added
+		under.rule = rule
+		o.all = append(o.all, &under)
+	}
+}
+
 func (g *Guard) newOffer(s *xds.State, tool *Tool) *offer {
 	rule := s.Node.Policy.Rule(tool.Name)
 	return &offer{
-		Tool: tool, capability: wire.Capability{Node: g.Node, Name: tool.Name}.String(),
+		Tool: tool, capability: g.capability(tool.Name),
 		rule: rule, accepted: s.Node.Policy.Accepts(rule, s.Node.Pins[tool.Name], tool.Digest),
 	}
 }

@@ -48,6 +48,8 @@ type Config struct {
 // A Guard is safe for concurrent use.
 type Guard struct {
 	Config
+	Freshness Freshness
+
 	issuer, audience, sessionAction string
 
 	catalogue atomic.Pointer[Catalogue]
@@ -63,6 +65,7 @@ func New(config Config) *Guard {
 	domain := config.Identity.TrustDomain()
 	g := &Guard{
 		Config:        config,
+		Freshness:     Freshness{wake: make(chan struct{}, 1)},
 		issuer:        identity.ID(domain, identity.Gateway, ""),
 		audience:      identity.Audience(domain, config.Node, config.Instance),
 		sessionAction: wire.SessionAction(config.Node),
@@ -78,6 +81,7 @@ type Request struct {
 	Peer        *identity.Peer
 	Token, Salt string
 	Message     *mcp.Message
+	Resumed     *Origin // of the stream that it resumes, if any
 }
 
 // Admit returns a pass or a refusal. The pass must be closed.
@@ -85,8 +89,10 @@ func (g *Guard) Admit(ctx context.Context, r Request) (*Pass, error) {
 	if !g.inflight.Enter(r.Peer.Name) {
 		return nil, wire.Refuse(wire.RateLimited, "%s has %d requests open at this instance; wait for some to finish", r.Peer.Name, g.inflight.Limit())
 	}
-	p := &Pass{guard: g, peer: r.Peer, message: r.Message}
-	p.ctx, p.cancel = context.WithCancelCause(ctx)
+	p := &Pass{guard: g, peer: r.Peer, message: r.Message, resumed: r.Resumed}
+	if r.Resumed != nil {
+		p.needs = r.Resumed.Needs
+	}
 	if err := g.check(ctx, r, p); err != nil {
 		p.Close()
 		return nil, p.Refused(err)
@@ -123,6 +129,10 @@ func (g *Guard) check(ctx context.Context, r Request, p *Pass) (err error) {
 	if err := g.catchUp(ctx, state, p); err != nil {
 		return err
 	}
+	if err := g.findNeeds(p); err != nil {
+		return err
+	}
+	p.tie(ctx)
 
 	// From here on Enforce sees the pass, and the state is read after that, so
 	// no change can fall between this check and the next.
@@ -148,14 +158,20 @@ func (g *Guard) check(ctx context.Context, r Request, p *Pass) (err error) {
 // checkAction ties the token to this message.
 func (g *Guard) checkAction(r Request, p *Pass) error {
 	claims, m := p.Claims, r.Message
-	if m.Class() != mcp.Call {
+	if err := m.Ungoverned(); err != nil {
+		return err
+	}
+	if m.Class() == mcp.Unknown && claims.Action == g.sessionAction {
+		return m.NoSuchMethod()
+	}
+	if !m.IsCall() {
 		if claims.Action != g.sessionAction {
 			return wire.Refuse(wire.ParamsMismatch, "this DET permits %s, not a session; ask /authorize for one with \"node\"", claims.Action)
 		}
 		return nil
 	}
 	// Until the token is known to name this tool, nothing may depend on whether the tool exists.
-	if capability, err := wire.ParseCapability(claims.Action); err != nil || capability != (wire.Capability{Node: g.Node, Name: m.Name}) {
+	if capability, err := wire.ParseCapability(claims.Action); err != nil || capability != (wire.Capability{Node: g.Node, Name: m.Capability()}) {
 		return wire.Refuse(wire.ParamsMismatch, "this DET permits %s and nothing else; get one for the call that you make", claims.Action)
 	}
 	if claims.Binding == wire.Scoped {
@@ -175,8 +191,8 @@ func (g *Guard) checkAction(r Request, p *Pass) error {
 func (g *Guard) catchUp(ctx context.Context, state *xds.State, p *Pass) error {
 	var current *offer
 	caughtUp := func(s *xds.State) bool {
-		if p.message.Class() == mcp.Call {
-			current = g.offersUnder(s).byName[p.message.Name]
+		if p.message.IsCall() {
+			current = g.offersUnder(s).byName[p.message.Capability()]
 		}
 		// Pins travel without a revision, so a first catalogue may be callable before they arrive.
 		return s.Revision >= p.Claims.Revision && (len(s.Node.Pins) > 0 || s.Node.Policy == nil)
@@ -192,7 +208,7 @@ func (g *Guard) catchUp(ctx context.Context, state *xds.State, p *Pass) error {
 	if state.Node.Policy == nil {
 		return wire.Refuse(wire.PolicyDenied, "%s is no longer in the policy; ask an operator", g.Node)
 	}
-	if p.message.Class() != mcp.Call {
+	if !p.message.IsCall() {
 		return nil
 	}
 	if current == nil || current.Digest != p.Claims.SchemaDigest {

@@ -10,6 +10,7 @@ import (
 	"irca/identity"
 	"irca/identity/det"
 	"irca/internal/audit"
+	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
 	"irca/sidecar/ledger"
@@ -24,8 +25,11 @@ type Pass struct {
 	guard   *Guard
 	peer    *identity.Peer
 	message *mcp.Message
+	resumed *Origin
+	needs   []string // what a request under a session's DET must reach; fixed before Enforce can see the pass
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
+	untie   func() bool
 
 	dispatched atomic.Bool
 	ticket     *ledger.Ticket // of a write
@@ -45,8 +49,26 @@ func (p *Pass) Context() context.Context { return p.ctx }
 func (p *Pass) KeepsOutcome() bool { return p.ticket != nil }
 
 func (p *Pass) record(event audit.Event) audit.Record {
-	return p.Claims.Record(event, p.peer.Name, p.peer.Instance)
+	record := p.Claims.Record(event, p.peer.Name, p.peer.Instance)
+	if p.Tool == nil {
+		record.Capability, record.Detail = p.action(), cmp.Or(p.message.Method, "a resumed stream")
+		if p.message.Method == mcp.MethodUpdateTask || p.message.Method == mcp.MethodCancelTask {
+			record.Effect = wire.Write
+		}
+	}
+	return record
 }
+
+// action returns what the pass is used for, as its records say.
+func (p *Pass) action() string {
+	if p.Tool == nil && len(p.needs) > 0 {
+		return p.guard.capability(p.needs[0])
+	}
+	return p.Claims.Action
+}
+
+// NeedsDispatch reports whether the request calls or names a capability, and so has to be on record.
+func (p *Pass) NeedsDispatch() bool { return p.Tool != nil || len(p.needs) > 0 }
 
 func (p *Pass) spend() error {
 	if p.Claims.Binding == wire.Exact && !p.guard.spent.Spend(p.Claims.ID, p.Claims.ExpiresAt.Add(det.Skew)) {
@@ -68,9 +90,12 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 		if p.ticket, stored, err = p.guard.Ledger.Claim(p.ctx, p.claim()); err != nil {
 			return nil, p.Refused(p.CutShort(err))
 		}
-		if write = p.guard.Audit.Commit; stored != nil {
+		if stored != nil {
 			record.Event, record.Detail = audit.Repeated, "the outcome of "+stored.DecisionID
 		}
+	}
+	if record.Effect != wire.Read {
+		write = p.guard.Audit.Commit
 	}
 	if err := write(&record); err != nil {
 		p.NotSent()
@@ -87,7 +112,7 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 func (p *Pass) claim() ledger.Claim {
 	c := ledger.Claim{
 		Key:         ledger.Key{Caller: p.peer.Name, Capability: p.Claims.Action, IdempotencyKey: p.Claims.IdempotencyKey},
-		Fingerprint: fingerprint(p.message.Arguments()),
+		Fingerprint: fingerprint(p.message),
 		DecisionID:  p.Claims.DecisionID,
 		FirstBoot:   p.Claims.FirstBoot,
 		Transient:   p.Claims.TransientKey,
@@ -103,7 +128,17 @@ func (p *Pass) claim() ledger.Claim {
 }
 
 // fingerprint leaves _meta out, because clients put something new there at each retry.
-func fingerprint(arguments strictjson.Value) [sha256.Size]byte {
+func fingerprint(m *mcp.Message) [sha256.Size]byte {
+	arguments := m.Arguments()
+	if m.Class() == mcp.Unknown {
+		var params jsonrpc.Object
+		for name, value := range m.Params.Members() {
+			if name != "_meta" {
+				params = params.With(name, value.Raw())
+			}
+		}
+		arguments, _ = strictjson.Parse(params.JSON()) // made of values that have been parsed
+	}
 	if arguments.Kind() != strictjson.Object {
 		return sha256.Sum256([]byte("{}"))
 	}
@@ -142,11 +177,18 @@ func (p *Pass) Answered(outcome ledger.Outcome) {
 		return
 	}
 	if p.outcome = outcomeAnswered; p.ticket != nil {
-		if p.outcome = ledger.Executed; outcome.Failed {
-			p.outcome = ledger.Failed
-		}
+		p.outcome = stateOf(outcome)
 		p.ticket.Finish(outcome)
+	} else if p.resumed != nil && p.resumed.Claim != 0 {
+		p.answeredLate(outcome)
 	}
+}
+
+func stateOf(outcome ledger.Outcome) string {
+	if outcome.Failed {
+		return ledger.Failed
+	}
+	return ledger.Executed
 }
 
 // Close ends the pass. A dispatched call that was neither answered nor unsent has an unknown outcome.
@@ -158,12 +200,17 @@ func (p *Pass) Close() {
 		// The call is on record already. If the log fails now, the next call is refused.
 		_ = p.guard.Audit.Append(&audit.Record{
 			Event: audit.Completed, ID: p.Claims.DecisionID, Caller: p.peer.Name,
-			Capability: p.Claims.Action, Outcome: cmp.Or(p.outcome, ledger.Unknown),
+			Capability: p.action(), Outcome: cmp.Or(p.outcome, ledger.Unknown),
 		})
 	}
 	p.guard.open.remove(p)
 	p.guard.inflight.Leave(p.peer.Name)
-	p.cancel(nil)
+	if p.untie != nil {
+		p.untie()
+	}
+	if p.cancel != nil {
+		p.cancel(nil)
+	}
 }
 
 // Record writes a refusal to the audit log, and returns err with the refusal in it.
@@ -175,8 +222,8 @@ func (g *Guard) Record(peer *identity.Peer, err error) error {
 	record := audit.Record{Caller: peer.Name, Instance: peer.Instance}
 	if denied, ok := errors.AsType[*Denied](err); ok && denied.claims != nil {
 		record = denied.claims.Record(audit.Refused, peer.Name, peer.Instance)
-	} else if ok && denied.message.Class() == mcp.Call {
-		record.Capability = wire.Capability{Node: g.Node, Name: denied.message.Name}.String()
+	} else if ok && denied.message.IsCall() {
+		record.Capability = g.capability(denied.message.Capability())
 	}
 	record.ID, record.Reason, record.Detail = refusal.ID, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
 	g.Audit.Refusal(&record)

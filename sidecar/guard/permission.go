@@ -13,7 +13,7 @@ import (
 	"irca/xds"
 )
 
-var errNothingVisible = errors.New("the caller sees none of this node's tools")
+var errNothingVisible = errors.New("the caller sees none of this node's capabilities")
 
 // checkParties refuses if either end of the connection is revoked.
 func (g *Guard) checkParties(s *xds.State, peer *identity.Peer) error {
@@ -39,12 +39,12 @@ func (g *Guard) permitted(s *xds.State, p *Pass) error {
 		return wire.Refuse(wire.Revoked, "%v; renew it and connect again", err)
 	}
 	err := errNothingVisible
-	if p.message.Class() == mcp.Call {
+	if p.message.IsCall() {
 		err = g.permitsCall(s, p)
 	} else {
 		for _, o := range g.offersUnder(s).all {
 			if reached := g.reaches(s, p, o, p.Claims.Channels); reached == nil {
-				return nil
+				return g.permitsNeeds(s, p)
 			} else if errors.Is(reached, policy.ErrRevoked) {
 				err = reached
 			}
@@ -63,7 +63,7 @@ func (g *Guard) permitsCall(s *xds.State, p *Pass) error {
 	if s.Node.Policy == nil {
 		return errors.New("this node is no longer in the policy")
 	}
-	o := g.offersUnder(s).byName[p.message.Name]
+	o := g.offersUnder(s).byName[p.Tool.Name]
 	if o == nil || o.Digest != p.Tool.Digest { // the server changed it while the call ran
 		o = g.newOffer(s, p.Tool)
 		o.accepted = true
@@ -76,23 +76,11 @@ func (g *Guard) permitsCall(s *xds.State, p *Pass) error {
 
 func (g *Guard) reaches(s *xds.State, p *Pass, o *offer, channels []string) error {
 	if !o.accepted {
-		return errors.New("the tool's definition is not accepted")
+		return errNotAccepted
 	}
 	grant := policy.Grant{Tenant: p.Claims.Tenant, Channels: channels, Roles: p.Claims.Roles}
 	_, err := s.Denials.Admit(o.rule, o.capability, p.peer.Name, grant.Narrow(g.Channels))
 	return err
-}
-
-// Visible returns the definitions that the holder of a session may see.
-func (p *Pass) Visible() [][]byte {
-	g, s := p.guard, p.guard.State.State()
-	var definitions [][]byte
-	for _, o := range g.offersUnder(s).all {
-		if g.reaches(s, p, o, p.Claims.Channels) == nil {
-			definitions = append(definitions, o.Definition)
-		}
-	}
-	return definitions
 }
 
 // Enforce cuts the open requests and streams that s no longer permits.
@@ -107,7 +95,7 @@ func (g *Guard) Enforce(s *xds.State) {
 // EndStreams cuts the open streams that belong to no call, which would never end by themselves.
 func (g *Guard) EndStreams() {
 	for _, p := range g.open.list() {
-		if p.message.Class() != mcp.Call {
+		if m := p.message; !m.IsCall() && m.Method != mcp.MethodReadResource {
 			p.cancel(wire.Refuse(wire.UpstreamUnavailable, "this instance of %s is shutting down; connect again", g.Node))
 		}
 	}

@@ -1,14 +1,15 @@
 package ingress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
+	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"irca/internal/hop"
@@ -20,15 +21,20 @@ import (
 	"irca/sidecar/upstream"
 )
 
-// A catalogueReader lists an upstream's tools as any MCP client would.
+// A catalogueReader lists an upstream's tools and prompts as any MCP client would.
 type catalogueReader struct {
 	upstream hop.Handler
 	logger   *slog.Logger
 
 	session  *mcp.Session // nil until connected
 	versions []string
-	listed   []jsontext.Value // last time
+	declared strictjson.Value // the server's capabilities
+	listed   listing          // last time
 	last     *guard.Catalogue
+
+	promptsProblem string // the last one logged
+	subscription   context.Context
+	unsubscribe    context.CancelFunc
 }
 
 func newCatalogueReader(server hop.Handler, self string, logger *slog.Logger) *catalogueReader {
@@ -38,71 +44,112 @@ func newCatalogueReader(server hop.Handler, self string, logger *slog.Logger) *c
 	})}
 }
 
+// A listing is what a server has listed, as it wrote it.
+type listing struct {
+	tools, prompts []jsontext.Value
+	resources      bool
+}
+
+func (l listing) equal(other listing) bool {
+	same := func(a, b jsontext.Value) bool { return string(a) == string(b) }
+	return l.resources == other.resources && slices.EqualFunc(l.tools, other.tools, same) && slices.EqualFunc(l.prompts, other.prompts, same)
+}
+
 // read returns the upstream's catalogue: the same pointer as before if nothing has changed.
 func (r *catalogueReader) read(ctx context.Context) (*guard.Catalogue, error) {
 	listed, err := r.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	same := func(a, b jsontext.Value) bool { return string(a) == string(b) }
-	if r.last == nil || !slices.Equal(r.versions, r.last.Versions) || !slices.EqualFunc(listed, r.listed, same) {
-		r.listed, r.last = listed, &guard.Catalogue{Versions: r.versions, Tools: r.usable(listed)}
+	if r.last == nil || !slices.Equal(r.versions, r.last.Versions) || !listed.equal(r.listed) {
+		tools := slices.Concat(r.usable("", listed.tools), r.usable(wire.PromptPrefix, listed.prompts))
+		if listed.resources {
+			tools = append(tools, guard.NewBareCapability(wire.Resources))
+		}
+		r.listed, r.last = listed, guard.NewCatalogue(r.versions, tools, slices.Concat(listed.tools, listed.prompts))
 	}
 	return r.last, nil
 }
 
-func (r *catalogueReader) list(ctx context.Context) (listed []jsontext.Value, err error) {
+func (r *catalogueReader) list(ctx context.Context) (listed listing, err error) {
 	if r.session != nil {
-		if listed, err = r.pages(ctx); err == nil {
+		if err = r.rediscover(ctx); err == nil {
+			listed, err = r.lists(ctx)
+		}
+		if err == nil {
 			return listed, nil
 		}
 		r.close(ctx) // the server may have restarted, even as another version
 	}
-	if r.session, r.versions, err = mcp.Connect(ctx, r.upstream); err != nil {
+	if r.session, r.versions, err = mcp.Connect(ctx, mcp.NoteCapabilities(r.upstream, &r.declared)); err != nil {
 		r.session = nil
-		return nil, err
+		return listing{}, err
 	}
-	return r.pages(ctx)
+	return r.lists(ctx)
 }
 
-func (r *catalogueReader) pages(ctx context.Context) ([]jsontext.Value, error) {
+// rediscover notices a stateless server that has gained prompts or resources.
+func (r *catalogueReader) rediscover(ctx context.Context) error {
+	if !mcp.IsModern(r.session.Version) {
+		return nil
+	}
+	discovered, err := r.session.Call(ctx, r.upstream, mcp.MethodDiscover, jsonrpc.Object{})
+	r.declared = discovered.Get("capabilities")
+	return err
+}
+
+func (r *catalogueReader) lists(ctx context.Context) (listed listing, err error) {
+	listed.resources = r.declared.Get("resources").Kind() == strictjson.Object
+	size := 0
+	if listed.tools, err = r.pages(ctx, mcp.MethodListTools, wire.MaxTools, &size); err != nil || r.declared.Get("prompts").Kind() != strictjson.Object {
+		return listed, err
+	}
+	if listed.prompts, err = r.pages(ctx, mcp.MethodListPrompts, wire.MaxTools-len(listed.tools), &size); err != nil && ctx.Err() == nil {
+		// The server has just listed its tools, which are not to be lost over this.
+		if err.Error() != r.promptsProblem {
+			r.logger.Warn("cannot read the server's prompts, so they stay as they were", "error", err)
+		}
+		listed.prompts, r.promptsProblem, err = r.listed.prompts, err.Error(), nil
+	}
+	return listed, err
+}
+
+// pages reads up to limit entries of a list, and adds its bytes to size.
+func (r *catalogueReader) pages(ctx context.Context, method string, limit int, size *int) ([]jsontext.Value, error) {
 	var listed []jsontext.Value
 	var params jsonrpc.Object
-	for size, page := 0, 0; ; page++ {
-		result, err := r.session.CallRaw(ctx, r.upstream, mcp.MethodListTools, params)
+	for page := 0; ; page++ {
+		result, err := r.session.CallRaw(ctx, r.upstream, method, params)
 		if e, ok := errors.AsType[*mcp.ServerError](err); ok && page == 0 && e.Code == strconv.Itoa(jsonrpc.CodeNoMethod) {
-			return nil, nil // a server without tools
+			return nil, nil // a server without any
 		}
 		if err != nil {
 			return nil, err
 		}
-		var body struct {
-			Tools      []jsontext.Value `json:"tools"`
-			NextCursor jsontext.Value   `json:"nextCursor"`
+		p, err := parsePage(method, result)
+		if err != nil {
+			return nil, err
 		}
-		// Each definition is parsed strictly later, on its own.
-		if err := json.Unmarshal(result, &body, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
-			return nil, fmt.Errorf("the server's list of tools cannot be read: %w", err)
+		listed = append(listed, p.entries...)
+		if *size += len(result); len(listed) > limit || page > maxListPages || *size > maxListSize {
+			return nil, fmt.Errorf("the server lists more than %d tools and prompts or %d MiB, or its pages never end", wire.MaxTools, maxListSize>>20)
 		}
-		listed = append(listed, body.Tools...)
-		if size += len(result); len(listed) > wire.MaxTools || page > wire.MaxTools || size > wire.MaxRegistration/2 {
-			return nil, fmt.Errorf("the server lists more than %d tools or %d MiB, or its pages never end", wire.MaxTools, wire.MaxRegistration>>21)
-		}
-		if body.NextCursor.Kind() != '"' { // an empty string is a cursor too
+		if p.cursor == nil {
 			return listed, nil
 		}
-		params = jsonrpc.Object{}.With("cursor", body.NextCursor)
+		params = jsonrpc.Object{}.With("cursor", p.cursor)
 	}
 }
 
-// usable leaves out what cannot be registered, so that one bad tool does not cost the rest.
-func (r *catalogueReader) usable(listed []jsontext.Value) []*guard.Tool {
+// usable leaves out what cannot be registered, so that one bad tool or prompt does not cost the rest.
+func (r *catalogueReader) usable(namespace string, listed []jsontext.Value) []*guard.Tool {
+	noun := cmp.Or(strings.TrimSuffix(namespace, ":"), "tool")
 	count := map[string]int{}
 	var definitions []strictjson.Value
 	for _, text := range listed {
 		definition, err := strictjson.Parse(text)
 		if err != nil {
-			r.logger.Warn("left a tool out", "start", string(text[:min(len(text), 100)]), "error", err)
+			r.logger.Warn("left a "+noun+" out", "start", string(text[:min(len(text), 100)]), "error", err)
 			continue
 		}
 		definitions = append(definitions, definition)
@@ -110,26 +157,48 @@ func (r *catalogueReader) usable(listed []jsontext.Value) []*guard.Tool {
 	}
 	var tools []*guard.Tool
 	for _, definition := range definitions {
-		tool := guard.NewTool(definition, r.logger)
-		err := wire.CheckToolName(tool.Name)
+		name := definition.Get("name").Text()
+		err := cmp.Or(wire.CheckToolName(name), wire.CheckToolName(namespace+name))
 		switch {
-		case count[tool.Name] > 1:
+		case count[name] > 1:
 			err = errors.New("the server lists it twice")
-		case definition.Get("inputSchema").Kind() != strictjson.Object:
+		case wire.Namespace(namespace+name) != namespace:
+			err = errors.New("its name begins with a reserved prefix")
+		case namespace == "" && definition.Get("inputSchema").Kind() != strictjson.Object:
 			err = errors.New("it has no inputSchema, without which clients refuse the whole list")
-		case len(tool.Definition) > wire.MaxDefinition:
+		case len(definition.Raw()) > wire.MaxDefinition:
 			err = fmt.Errorf("its definition is larger than %d bytes", wire.MaxDefinition)
 		}
-		if err != nil {
-			r.logger.Warn("left a tool out", "tool", tool.Name, "error", err)
-			continue
+		switch {
+		case err != nil:
+			r.logger.Warn("left a "+noun+" out", noun, name, "error", err)
+		case namespace == "":
+			tools = append(tools, guard.NewTool(definition, r.logger))
+		default:
+			tools = append(tools, guard.NewCapability(namespace, definition))
 		}
-		tools = append(tools, tool)
 	}
 	return tools
 }
 
+// subscribe has changed called when the server announces a change. A stream that has ended is opened again by the next call.
+func (r *catalogueReader) subscribe(ctx context.Context, changed func()) {
+	announces := func(kind string) bool { return string(r.declared.Get(kind).Get("listChanged").Raw()) == "true" }
+	if r.subscription != nil && r.subscription.Err() == nil || !announces("tools") && !announces("prompts") {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	r.subscription, r.unsubscribe = ctx, cancel
+	go func(session *mcp.Session) {
+		defer cancel()
+		r.logger.Debug("the server's announcements have ended", "error", session.WatchCatalogue(ctx, r.upstream, changed))
+	}(r.session)
+}
+
 func (r *catalogueReader) close(ctx context.Context) {
+	if r.subscription != nil {
+		r.unsubscribe()
+	}
 	if r.session != nil {
 		_ = r.session.Close(ctx, r.upstream) // a server that is gone has ended it already
 		r.session = nil

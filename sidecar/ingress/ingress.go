@@ -3,6 +3,7 @@
 package ingress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	"irca/internal/jsonrpc"
 	"irca/internal/wire"
 	"irca/sidecar/guard"
+	"irca/sidecar/ledger"
 	"irca/sidecar/mcp"
 	"irca/sidecar/upstream"
 	"irca/xds"
@@ -30,6 +32,9 @@ type Config struct {
 	Secret   []byte // stays the same across restarts
 	Logger   *slog.Logger
 
+	// PerCaller says that each caller has a server to itself, so that two may get the same task id.
+	PerCaller bool
+
 	// Unreachable is called when the upstream could not be reached.
 	Unreachable func()
 }
@@ -39,11 +44,12 @@ type Ingress struct {
 	*hop.Server
 	Config
 	sessions sessionSeal
+	streams  streamSeal
 }
 
 // New returns an ingress that is not listening yet.
 func New(config Config) *Ingress {
-	in := &Ingress{Config: config, sessions: newSessionSeal(config.Secret)}
+	in := &Ingress{Config: config, sessions: newSessionSeal(config.Secret), streams: newStreamSeal(config.Secret)}
 	in.Server = hop.NewServer(hop.ServerConfig{
 		Handler:  hop.HandlerFunc(in.do),
 		TLS:      config.Guard.Identity.ServerTLS(identity.OfKind(identity.Node)),
@@ -81,59 +87,83 @@ func (in *Ingress) do(ctx context.Context, req *hop.Request) (*hop.Response, err
 }
 
 func (in *Ingress) serve(ctx context.Context, peer *identity.Peer, req *hop.Request, m *mcp.Message) (*hop.Response, error) {
-	ctx, tether := newTether(ctx)
-	pass, err := in.Guard.Admit(ctx, guard.Request{Peer: peer, Token: req.Header.Get(det.Header), Salt: req.Header.Get(det.SaltHeader), Message: m})
+	out := mcp.Forward(req)
+	resumed, err := in.streams.open(out, peer.Name)
 	if err != nil {
-		tether.close()
 		return nil, err
 	}
-	resp, relayed, err := in.answer(pass, tether, peer, req, m)
+	pass, err := in.Guard.Admit(ctx, guard.Request{Peer: peer, Token: req.Header.Get(det.Header), Salt: req.Header.Get(det.SaltHeader), Message: m, Resumed: resumed})
+	if err != nil {
+		return nil, err
+	}
+	resp, relayed, err := in.answer(pass, peer, out, m)
 	if !relayed {
 		pass.Close()
-		tether.close()
 	}
 	if err != nil {
 		return nil, pass.Refused(err)
+	}
+	// A modern call's stream has no ids, and no news but of the call.
+	if relayed && (m.Version == "" || m.Method == mcp.MethodListen) {
+		in.editEvents(resp, pass, peer.Name, cmp.Or(resp.Header.Get(mcp.SessionHeader), req.Header.Get(mcp.SessionHeader)))
 	}
 	return resp, nil
 }
 
 // answer serves an admitted request. If it relays the upstream's answer, closing that closes the pass.
-func (in *Ingress) answer(pass *guard.Pass, tether *tether, peer *identity.Peer, req *hop.Request, m *mcp.Message) (_ *hop.Response, relayed bool, err error) {
-	if err := m.Ungoverned(); err != nil {
-		return nil, false, err
-	}
-	out := mcp.Forward(req)
+func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, out *hop.Request, m *mcp.Message) (resp *hop.Response, relayed bool, err error) {
 	if err := in.sessions.open(&out.Header, peer.Name); err != nil {
 		return nil, false, err
 	}
 	switch {
-	case m.Class() == mcp.List:
-		resp, err := in.list(pass, m)
-		return resp, false, err
 	case m.Method == mcp.MethodOutcome:
-		resp, err := lookup(pass, m)
-		return resp, false, err
-	case m.Class() == mcp.Call:
-		if err := mcp.CheckMirrors(req.Header, pass.Tool.Mirrors, m.Arguments()); err != nil {
-			return nil, false, err
-		}
-		stored, err := pass.Dispatch()
-		if err != nil {
-			return nil, false, err
-		}
-		if stored != nil {
-			frame, _ := jsonrpc.Scan(stored.Message)
-			return hop.Reply(http.StatusOK, mcp.JSON, jsonrpc.AppendLine(nil, stored.Message, jsonrpc.Edit{At: frame.ID, With: m.ID})), false, nil
-		}
-		tether.slack.Store(pass.KeepsOutcome() && !pass.Claims.TransientKey)
+		resp, err = lookup(pass, m)
+	case pass.NeedsDispatch():
+		resp, err = dispatch(pass, out, m)
 	}
-	resp, err := in.relay(pass, peer, out)
-	if err != nil {
+	if resp != nil || err != nil {
+		return resp, false, err
+	}
+	if resp, err = in.ask(pass, peer, out, m); err != nil {
 		return nil, false, err
 	}
-	resp.Body = watch(resp, pass, tether, m)
+	resp.Body = in.watch(resp, pass, m)
 	return resp, true, nil
+}
+
+// dispatch returns the answer to a call that has run before, or nil if the request is to go upstream.
+func dispatch(pass *guard.Pass, out *hop.Request, m *mcp.Message) (*hop.Response, error) {
+	if pass.Tool != nil {
+		if err := mcp.CheckMirrors(out.Header, pass.Tool.Mirrors, m.Arguments()); err != nil {
+			return nil, err
+		}
+	}
+	stored, err := pass.Dispatch()
+	if stored == nil {
+		return nil, err
+	}
+	if m.ID == nil {
+		return hop.Reply(http.StatusAccepted, "", nil), nil
+	}
+	frame, _ := jsonrpc.Scan(stored.Message)
+	return hop.Reply(http.StatusOK, mcp.JSON, jsonrpc.AppendLine(nil, stored.Message, jsonrpc.Edit{At: frame.ID, With: m.ID})), nil
+}
+
+// ask gets the upstream's answer, without what would tell of hidden things.
+func (in *Ingress) ask(pass *guard.Pass, peer *identity.Peer, out *hop.Request, m *mcp.Message) (*hop.Response, error) {
+	if m.Class() == mcp.List {
+		list := &liveList{pass: pass, message: m, send: func(body []byte) (*hop.Response, error) {
+			return in.relay(pass, peer, &hop.Request{Method: out.Method, Path: out.Path, Header: slices.Clone(out.Header), Body: body})
+		}}
+		return list.start()
+	}
+	resp, err := in.relay(pass, peer, out)
+	if err == nil && (m.Method == mcp.MethodReadResource || m.Method == mcp.MethodSubscribe) && saysAbsent(resp) {
+		resp.Body.Close()
+		pass.Answered(ledger.Outcome{})
+		return nil, m.NoSuchResource(m.Name, "the server says so")
+	}
+	return resp, err
 }
 
 func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
@@ -163,17 +193,6 @@ func (in *Ingress) failure(pass *guard.Pass, err error) error {
 		return wire.Refuse(wire.OutcomeUnknown, "%s got the call and gave no answer; find out whether it took effect before you repeat it", in.Guard.Node).Because(err.Error())
 	}
 	return wire.AsRefusal(err, wire.UpstreamUnavailable, "the server behind "+in.Guard.Node+" cannot be reached; try again later")
-}
-
-// list answers from the catalogue, so that callers are only ever shown accepted definitions.
-func (in *Ingress) list(pass *guard.Pass, m *mcp.Message) (*hop.Response, error) {
-	if versions := in.Guard.Catalogue().Versions; m.Version != "" && !slices.Contains(versions, m.Version) {
-		return nil, mcp.UnsupportedVersion(m, versions)
-	}
-	if m.Method != mcp.MethodListTools {
-		return m.AnswerList(nil), nil
-	}
-	return m.AnswerList(pass.Visible()), nil
 }
 
 func lookup(pass *guard.Pass, m *mcp.Message) (*hop.Response, error) {

@@ -95,22 +95,24 @@ func (r *Registrar) Run(ctx context.Context) {
 			}
 		}
 		// However many calls fail, the upstream is asked at most once per minRetry.
-		if !sleep(ctx, minRetry, nil) || !sleep(ctx, pause-minRetry, r.wake) {
+		if !sleep(ctx, minRetry, nil, nil) || !sleep(ctx, pause-minRetry, r.wake, r.Guard.Freshness.Announced()) {
 			return
 		}
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+func sleep(ctx context.Context, d time.Duration, wake, announced <-chan struct{}) bool {
 	select {
 	case <-ctx.Done():
 	case <-wake:
+	case <-announced:
 	case <-time.After(d):
 	}
 	return ctx.Err() == nil
 }
 
 func (r *Registrar) sync(ctx context.Context) error {
+	defer r.Guard.Freshness.Reading()()
 	listing, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	catalogue, err := r.reader.read(listing)
@@ -121,12 +123,20 @@ func (r *Registrar) sync(ctx context.Context) error {
 		return fmt.Errorf("waiting for the upstream: %w", err)
 	}
 	r.Guard.SetCatalogue(catalogue)
+	r.reader.subscribe(ctx, r.Guard.Freshness.Announce)
 	if !r.stale.Swap(false) && catalogue == r.registered {
 		return nil
 	}
 	registration := wire.Registration{Address: r.Address, Boot: r.Guard.Boot, Channels: r.Guard.Channels, Versions: catalogue.Versions, Source: r.Source}
 	for _, tool := range catalogue.Tools {
-		registration.Tools = append(registration.Tools, tool.Tool)
+		switch wire.Namespace(tool.Name) {
+		case wire.PromptPrefix:
+			registration.Prompts = append(registration.Prompts, tool.Definition)
+		case wire.ResourcePrefix:
+			registration.Resources = true
+		default:
+			registration.Tools = append(registration.Tools, tool.Tool)
+		}
 	}
 	var answer wire.Registered
 	if err := r.Gateway.Post(ctx, wire.PathRegister, registration, &answer); err != nil {
@@ -134,7 +144,7 @@ func (r *Registrar) sync(ctx context.Context) error {
 		return fmt.Errorf("could not register: %w", err)
 	}
 	if catalogue != r.registered {
-		r.Logger.Info("serving the upstream's tools", "address", r.Address, "tools", len(catalogue.Tools))
+		r.Logger.Info("serving the upstream's tools", "address", r.Address, "tools", len(registration.Tools), "prompts", len(registration.Prompts), "resources", registration.Resources)
 		if len(answer.Held) > 0 {
 			r.Logger.Warn("new or changed tools are hidden until the policy lists their digests, which `irca status` shows, or says `updates: auto`", "tools", answer.Held)
 		}

@@ -3,6 +3,7 @@ package ingress
 import (
 	"errors"
 	"io"
+	"net/http"
 
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
@@ -16,26 +17,29 @@ import (
 type watchedBody struct {
 	body     io.ReadCloser
 	pass     *guard.Pass
-	tether   *tether
-	splitter *mcp.Splitter // finds a write's outcome
+	splitter *mcp.Splitter // finds a write's outcome, or a new task
 	left     int64         // bytes to come, or negative if that is not known
 	answered bool          // the splitter has found it
 	closed   bool
 }
 
-func watch(resp *hop.Response, pass *guard.Pass, tether *tether, m *mcp.Message) io.ReadCloser {
-	w := &watchedBody{body: resp.Body, pass: pass, tether: tether, left: resp.Length}
-	if pass.KeepsOutcome() {
-		id := jsonrpc.Key(m.ID)
+func (in *Ingress) watch(resp *hop.Response, pass *guard.Pass, m *mcp.Message) io.ReadCloser {
+	w := &watchedBody{body: resp.Body, pass: pass, left: resp.Length}
+	if id := pass.AwaitedID(); id != "" {
 		w.splitter = mcp.NewSplitter(resp, ledger.MaxOutcome, func(message []byte, whole bool) {
 			frame, _ := jsonrpc.Scan(message)
 			switch {
 			case frame.IsResponse && !whole:
 				w.finish(ledger.Outcome{Failed: frame.IsError})
 			case frame.IsResponse && jsonrpc.Key(frame.At(frame.ID)) == id:
+				if err := pass.Started(frame, in.PerCaller); err != nil {
+					in.Logger.Error("could not store whose a task is, so nobody can reach it", "decision", pass.Claims.DecisionID, "error", err)
+				}
 				w.finish(ledger.Outcome{Failed: frame.Failed(), Message: message})
 			}
 		})
+	} else if pass.KeepsOutcome() && m.ID == nil { // a notification, to which the status is the whole answer
+		w.finish(ledger.Outcome{Failed: resp.Status >= http.StatusMultipleChoices, Message: []byte("{}")})
 	}
 	return w
 }
@@ -65,9 +69,8 @@ func (w *watchedBody) Close() error {
 		return nil
 	}
 	w.closed = true
-	defer w.tether.close()
 	defer w.pass.Close()
-	if w.tether.slack.Load() && !w.answered {
+	if w.pass.RunsOn() && !w.answered {
 		w.awaitOutcome()
 	}
 	return w.body.Close()

@@ -72,7 +72,7 @@ func Open(cfg Config) (*Ledger, error) {
 	cfg.MaxKeys = cmp.Or(cfg.MaxKeys, DefaultMaxKeys)
 	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, DefaultMaxBytes)
 
-	db, err := sqlite.Open(cfg.Path, []string{schemaV1})
+	db, err := sqlite.Open(cfg.Path, []string{schemaV1, schemaV2})
 	if err != nil {
 		return nil, fmt.Errorf("ledger: %w", err)
 	}

@@ -112,3 +112,19 @@ func (l *Ledger) store(tx *sqlite.Tx, t *Ticket) error {
 	_, err = tx.Exec(`INSERT OR IGNORE INTO outcomes VALUES (?, ?, ?)`, t.id, t.outcome.Failed, message)
 	return err
 }
+
+// Resolve gives an answer that came late to the repeats of an abandoned claim. A claim that has one keeps it.
+func (l *Ledger) Resolve(claim int64, decision string, o Outcome) error {
+	if err := l.settle(); err != nil {
+		return err
+	}
+	return l.db.Write(func(tx *sqlite.Tx) error {
+		t := &Ticket{id: claim, outcome: &o}
+		// The decision tells the claim from one that got its id in a later boot.
+		err := tx.QueryRow(`SELECT caller, expires FROM claims WHERE id = ? AND decision = ? AND id NOT IN (SELECT id FROM outcomes)`, claim, decision).Scan(&t.caller, &t.expires)
+		if err != nil {
+			return err
+		}
+		return l.store(tx, t)
+	})
+}

@@ -19,6 +19,9 @@ type Ticket struct {
 	outcome  *Outcome // nil is unknown
 }
 
+// ID names the ticket's claim, for Resolve.
+func (t *Ticket) ID() int64 { return t.id }
+
 // Finish gives the call's answer to its repeats. It copies o.Message.
 func (t *Ticket) Finish(o Outcome) {
 	if len(o.Message) > MaxOutcome {
@@ -32,7 +35,7 @@ func (t *Ticket) Finish(o Outcome) {
 func (t *Ticket) Release() { t.end(nil, true) }
 
 // Abandon is for a call that was sent and got no answer. Its key answers
-// outcome_unknown from now on.
+// outcome_unknown, unless it is resolved.
 func (t *Ticket) Abandon() { t.end(nil, false) }
 
 func (t *Ticket) end(o *Outcome, released bool) {

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"encoding/base64"
 	"mime"
 	"net/http"
@@ -14,11 +15,12 @@ import (
 
 // The headers of Streamable HTTP.
 const (
-	VersionHeader = "Mcp-Protocol-Version"
-	SessionHeader = "Mcp-Session-Id"
-	MethodHeader  = "Mcp-Method"
-	NameHeader    = "Mcp-Name"
-	paramPrefix   = "Mcp-Param-"
+	VersionHeader   = "Mcp-Protocol-Version"
+	SessionHeader   = "Mcp-Session-Id"
+	MethodHeader    = "Mcp-Method"
+	NameHeader      = "Mcp-Name"
+	LastEventHeader = "Last-Event-ID"
+	paramPrefix     = "Mcp-Param-"
 
 	JSON        = "application/json"
 	EventStream = "text/event-stream"
@@ -27,7 +29,7 @@ const (
 // Only these cross the mesh, besides Mcp-*. Any other header could select
 // behaviour that no digest covers, or carry a credential to a stranger.
 var (
-	requestHeaders  = []string{"Accept", "Last-Event-ID", "Traceparent", "Tracestate", "Baggage"}
+	requestHeaders  = []string{"Accept", LastEventHeader, "Traceparent", "Tracestate", "Baggage"}
 	responseHeaders = []string{"Content-Type", "Content-Encoding", "Cache-Control", "X-Accel-Buffering", "Allow", "Retry-After"}
 )
 
@@ -100,8 +102,9 @@ func (m *Message) checkHeaders(header hop.Header) error {
 		return mismatch(VersionHeader + " must equal the version in _meta")
 	case (modern || method != "") && method != m.Method:
 		return mismatch(MethodHeader + " must equal the method")
-	case m.Class() == Call && (modern || name != "") && decodeHeader(name) != m.Name:
-		return mismatch(NameHeader + " must equal params.name")
+	case m.Class() == Unknown && name == "": // only its extension knows whether it needs one
+	case (m.Name != "" || m.Class() == Unknown) && (modern || name != "") && decodeHeader(name) != m.Name:
+		return mismatch(NameHeader + " must equal params." + cmp.Or(m.nameKey(), "name"))
 	}
 	return nil
 }
@@ -116,7 +119,7 @@ func (m *Message) Post(body []byte) *hop.Request {
 	if m.Version != "" {
 		header.Set(VersionHeader, m.Version)
 		header.Set(MethodHeader, m.Method)
-		if m.Class() == Call {
+		if m.Name != "" {
 			header.Set(NameHeader, encodeHeader(m.Name))
 		}
 	}

@@ -4,6 +4,7 @@
 package mcp
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 
@@ -37,8 +38,9 @@ type Message struct {
 	ID      []byte // as written; nil in a notification
 	Method  string // empty in a response
 	Params  strictjson.Value
-	Name    string // params.name
+	Name    string // params.name, uri or taskId, as the method has it
 	Version string // from _meta; empty in the legacy era
+	Subjects
 }
 
 // Arguments returns params.arguments.
@@ -67,8 +69,11 @@ func Parse(body []byte) (*Message, error) {
 		return &Message{}, &Fault{Status: http.StatusBadRequest, Code: jsonrpc.CodeParse, Refusal: refusal}
 	}
 	id, params := root.Get("id"), root.Get("params")
-	m := &Message{Method: root.Get("method").Text(), Params: params, Name: params.Get("name").Text()}
+	m := &Message{Method: root.Get("method").Text(), Params: params}
 	m.Version = m.Meta().Get(VersionKey).Text()
+	if key := m.nameKey(); key != "" {
+		m.Name = params.Get(key).Text()
+	}
 	if isID(id) {
 		m.ID = id.Raw()
 	}
@@ -99,11 +104,13 @@ func (m *Message) problem(root strictjson.Value) string {
 		return "the protocol version in _meta must be a string"
 	case hasLookalike(root, "jsonrpc", "id", "method", "params", "result", "error"),
 		hasLookalike(m.Params, "name", "arguments", "_meta", "uri", "task", "inputResponses", "requestState", "notifications"),
-		hasLookalike(m.Meta(), VersionKey):
-		return "a key differs from one of the protocol's only in case, which servers read differently: spell it exactly"
+		hasLookalike(m.Meta(), VersionKey, RelatedTaskKey):
+		return lookalikeProblem
 	}
-	return m.Class().problem(m)
+	return cmp.Or(m.Class().problem(m), m.readSubjects())
 }
+
+const lookalikeProblem = "a key differs from one of the protocol's only in case, which servers read differently: spell it exactly"
 
 func isObjectOrNothing(v strictjson.Value) bool {
 	return v.Kind() == strictjson.Object || v.Kind() == strictjson.Null || !v.Exists()

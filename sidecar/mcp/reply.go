@@ -17,6 +17,9 @@ const (
 	// RefusalHeader tells an egress that an answer is the ingress's refusal, not
 	// the server's. No server can set it, since TrimResponse drops it.
 	RefusalHeader = "Irca-Refusal"
+
+	// ElsewhereHeader tells an egress that another instance may have the task or the stream that this one lacks.
+	ElsewhereHeader = "Irca-Elsewhere"
 )
 
 // A Fault is a refusal for which MCP prescribes the status and the code.
@@ -25,6 +28,8 @@ type Fault struct {
 	Code    int
 	Refusal *wire.Refusal
 	Data    jsonrpc.Object // what else the protocol wants in error.data
+
+	Elsewhere bool // sets ElsewhereHeader
 }
 
 func (f *Fault) Error() string { return f.Refusal.Error() }
@@ -44,6 +49,12 @@ func UnsupportedVersion(m *Message, supported []string) *Fault {
 // SessionGone is the fault that makes a legacy client start a new session.
 func SessionGone() *Fault {
 	return &Fault{Status: http.StatusNotFound, Code: jsonrpc.CodeInvalidRequest, Refusal: wire.Refuse(wire.NotFound, "the session was not found: send initialize again")}
+}
+
+// StreamGone is the one answer for an event id that was never given out, and for another's.
+func StreamGone() *Fault {
+	refusal := wire.Refuse(wire.NotFound, "the stream was not found: open a new one, without "+LastEventHeader)
+	return &Fault{Status: http.StatusBadRequest, Code: jsonrpc.CodeInvalidRequest, Elsewhere: true, Refusal: refusal}
 }
 
 // ErrTooLarge returns the refusal of a request past MaxRequest.
@@ -79,16 +90,25 @@ func (m *Message) Answer(result jsonrpc.Object) *hop.Response {
 // AnswerPrivately is Answer for a result that modern clients could cache, and
 // must not: it is for this caller, under the current policy.
 func (m *Message) AnswerPrivately(result jsonrpc.Object) *hop.Response {
+	return m.Answer(m.private(result))
+}
+
+func (m *Message) private(result jsonrpc.Object) jsonrpc.Object {
 	if m.Version != "" {
 		result = result.With("ttlMs", []byte("0")).WithText("cacheScope", "private")
 	}
-	return m.Answer(result)
+	return result
 }
 
 // AnswerList answers a list method with all entries on one page, since a page
 // count would tell of hidden ones.
 func (m *Message) AnswerList(entries [][]byte) *hop.Response {
-	return m.AnswerPrivately(jsonrpc.Object{}.With(ListMember(m.Method), jsonrpc.Array(entries...)))
+	return hop.Reply(http.StatusOK, JSON, m.ListResult(entries, nil))
+}
+
+// ListResult returns the message that AnswerList sends, with any _meta.
+func (m *Message) ListResult(entries [][]byte, meta []byte) []byte {
+	return m.Result(m.private(jsonrpc.Object{}.With(ListMember(m.Method), jsonrpc.Array(entries...)).With("_meta", meta)))
 }
 
 // Refusal returns the message that refuses m.
@@ -104,7 +124,11 @@ func (m *Message) errorWith(code int, refusal *wire.Refusal, data jsonrpc.Object
 // HTTP 200, the one form in which every client keeps the code and the message.
 func (m *Message) Refuse(err error) *hop.Response {
 	if f, prescribed := errors.AsType[*Fault](err); prescribed {
-		return hop.Reply(f.Status, JSON, m.errorWith(f.Code, f.Refusal, f.Data))
+		resp := hop.Reply(f.Status, JSON, m.errorWith(f.Code, f.Refusal, f.Data))
+		if f.Elsewhere {
+			resp.Header.Set(ElsewhereHeader, "maybe")
+		}
+		return resp
 	}
 	refusal := wire.AsRefusal(err, wire.UpstreamUnavailable, "the request could not be served; try again")
 	resp := hop.Reply(http.StatusOK, JSON, m.Refusal(refusal))
@@ -137,4 +161,13 @@ func RefusalIn(message strictjson.Value) *wire.Refusal {
 		return nil
 	}
 	return &wire.Refusal{ID: data.Get("id").Text(), Reason: wire.Reason(data.Get("reason").Text()), Message: failure.Get("message").Text()}
+}
+
+// ToolRefusal returns a refusal as a tool's failed result, which is how MCP wants a model told of bad
+// arguments. It has no structuredContent, which a client would hold against the tool's output schema.
+func ToolRefusal(r *wire.Refusal) jsonrpc.Object {
+	text := jsonrpc.Object{}.WithText("type", "text").WithText("text", r.Error()+" (id "+r.ID+")")
+	failure := jsonrpc.Object{}.WithText("id", r.ID).WithText("reason", string(r.Reason)).WithText("message", r.Message)
+	return jsonrpc.Object{}.With("content", jsonrpc.Array(text.JSON())).With("isError", []byte("true")).
+		With("_meta", jsonrpc.Object{}.With("irca/refusal", failure.JSON()).JSON())
 }

@@ -35,8 +35,12 @@ const (
 // NewSplitter returns a splitter for resp's body. It gives emit each message,
 // to keep, or the first limit bytes of a longer one.
 func NewSplitter(resp *hop.Response, limit int, emit func(message []byte, whole bool)) *Splitter {
-	isStream := strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), EventStream)
-	return &Splitter{limit: limit, emit: emit, isStream: isStream}
+	return &Splitter{limit: limit, emit: emit, isStream: IsEventStream(resp)}
+}
+
+// IsEventStream reports whether resp is a stream of server-sent events.
+func IsEventStream(resp *hop.Response) bool {
+	return strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), EventStream)
 }
 
 // Feed takes the next piece of the body.

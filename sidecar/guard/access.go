@@ -1,0 +1,138 @@
+package guard
+
+import (
+	"crypto/sha256"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"irca/internal/policy"
+	"irca/internal/strictjson"
+	"irca/internal/wire"
+	"irca/sidecar/mcp"
+	"irca/xds"
+)
+
+var (
+	errNotOffered  = errors.New("the server does not offer it")
+	errNotAccepted = errors.New("its definition is not accepted")
+)
+
+// findNeeds turns what a request names into what its caller must be able to reach.
+func (g *Guard) findNeeds(p *Pass) error {
+	m := p.message
+	for _, uri := range m.URIs {
+		if len(uri) > policy.MaxURI {
+			return wire.Refuse(wire.TooLarge, "the URI is longer than %d bytes", policy.MaxURI)
+		}
+		p.needs = append(p.needs, wire.ResourcePrefix+uri)
+	}
+	for _, name := range m.Prompts {
+		p.needs = append(p.needs, wire.PromptPrefix+name)
+	}
+	for _, id := range m.Tasks {
+		name, err := p.startedBy(id)
+		if err != nil {
+			return err
+		}
+		p.needs = append(p.needs, name)
+	}
+	if m.Related == "" {
+		return nil
+	}
+	_, err := p.startedBy(m.Related)
+	return err
+}
+
+// startedBy returns the capability that started a task of the pass's caller.
+func (p *Pass) startedBy(task string) (string, error) {
+	name, err := p.guard.Ledger.TaskOf(p.peer.Name, task)
+	if err == nil && name == "" {
+		return "", mcp.NoSuchTask()
+	}
+	return name, err
+}
+
+// permitsNeeds gives for what is hidden the answer that its absence would get.
+func (g *Guard) permitsNeeds(s *xds.State, p *Pass) error {
+	for _, name := range p.needs {
+		err := g.reachesName(s, p, name)
+		uri, isResource := strings.CutPrefix(name, wire.ResourcePrefix)
+		switch {
+		case err == nil:
+			continue
+		case errors.Is(err, policy.ErrAmbiguousURI):
+			return wire.Refuse(wire.Malformed, "%v", err)
+		case errors.Is(err, policy.ErrRevoked):
+			return wire.Refuse(wire.Revoked, "access to %s is revoked; ask an operator", g.capability(name)).Because(err.Error())
+		case isResource:
+			return p.message.NoSuchResource(uri, err.Error())
+		case len(p.message.Tasks) > 0:
+			return wire.Refuse(wire.PolicyDenied, "the policy no longer allows the call that started this task; ask an operator").Because(err.Error())
+		}
+		return mcp.NoSuchPrompt(err.Error())
+	}
+	return nil
+}
+
+// reachesName decides whether the holder of a session reaches a capability, or "resource:" and a URI.
+func (g *Guard) reachesName(s *xds.State, p *Pass, name string) error {
+	offers := g.offersUnder(s)
+	uri, isResource := strings.CutPrefix(name, wire.ResourcePrefix)
+	if isResource {
+		name = wire.Resources
+	}
+	if offers.byName[name] == nil {
+		return errNotOffered
+	}
+	o := *offers.byName[name]
+	if isResource {
+		var err error
+		if o.rule, err = offers.resources.Rule(uri); err != nil {
+			return err
+		}
+	}
+	return g.reaches(s, p, &o, p.Claims.Channels)
+}
+
+// capability returns the full name of a capability, and never a URI.
+func (g *Guard) capability(name string) string {
+	if wire.Namespace(name) == wire.ResourcePrefix {
+		name = wire.Resources
+	}
+	return wire.Capability{Node: g.Node, Name: name}.String()
+}
+
+// Accepted returns those of a server's entries that the holder of a session may see, each as it
+// was registered. An entry that the catalogue does not know has the catalogue read again first.
+func (p *Pass) Accepted(namespace string, entries []jsontext.Value) (definitions [][]byte) {
+	g := p.guard
+	listed := g.Catalogue().listed
+	if slices.ContainsFunc(entries, func(entry jsontext.Value) bool { return !listed[sha256.Sum256(entry)] }) {
+		g.Freshness.Announce()
+		g.Freshness.Await(p.ctx)
+	}
+	s := g.State.State()
+	offers, seen := g.offersUnder(s), map[*offer]bool{}
+	for _, text := range entries {
+		entry, _ := strictjson.Parse(text) // what is ambiguous names nothing
+		o := offers.byName[namespace+entry.Get("name").Text()]
+		if o != nil && !seen[o] && wire.Namespace(o.Name) == namespace && g.reaches(s, p, o, p.Claims.Channels) == nil {
+			definitions, seen[o] = append(definitions, o.Definition), true
+		}
+	}
+	return definitions
+}
+
+// SeesResource reports whether the holder of a session may read a URI now.
+func (p *Pass) SeesResource(uri string) bool {
+	return uri != "" && len(uri) <= policy.MaxURI && p.guard.reachesName(p.guard.State.State(), p, wire.ResourcePrefix+uri) == nil
+}
+
+// SeesTask reports whether a task is the caller's and, if so, whether the call that started it is still allowed.
+func (p *Pass) SeesTask(id string) (owned, allowed bool) {
+	name, err := p.startedBy(id)
+	return err == nil, err == nil && p.guard.reachesName(p.guard.State.State(), p, name) == nil
+}

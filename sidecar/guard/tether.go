@@ -1,0 +1,34 @@
+package guard
+
+import (
+	"context"
+	"time"
+)
+
+// runOn is how long a write with its caller's own key may outlast that caller's connection.
+const runOn = 5 * time.Minute
+
+// tie ends the pass's context when its caller leaves, which is how MCP cancels.
+// A caller that gave a key means to ask again, so its write gets slack: cut
+// short, it could only ever answer outcome_unknown.
+func (p *Pass) tie(caller context.Context) {
+	if !p.isKeyed() {
+		p.ctx, p.cancel = context.WithCancelCause(caller)
+		return
+	}
+	p.ctx, p.cancel = context.WithCancelCause(context.WithoutCancel(caller))
+	p.untie = context.AfterFunc(caller, func() {
+		if p.RunsOn() {
+			select {
+			case <-p.ctx.Done():
+			case <-time.After(runOn):
+			}
+		}
+		p.cancel(nil)
+	})
+}
+
+func (p *Pass) isKeyed() bool { return p.Claims.IdempotencyKey != "" && !p.Claims.TransientKey }
+
+// RunsOn reports whether the call's answer is wanted even if its caller has left.
+func (p *Pass) RunsOn() bool { return p.isKeyed() && p.dispatched.Load() }

@@ -1,0 +1,26 @@
+package ingress
+
+import (
+	"bytes"
+	"io"
+
+	"irca/internal/hop"
+	"irca/sidecar/mcp"
+)
+
+// maxPeek is more than any server's "not found" takes.
+const maxPeek = 32 << 10
+
+// saysAbsent reports whether an answer's first message says that a resource does
+// not exist. The answer can still be read from its start.
+func saysAbsent(resp *hop.Response) bool {
+	var seen bytes.Buffer
+	peeked := *resp
+	peeked.Body = io.NopCloser(io.TeeReader(io.LimitReader(resp.Body, maxPeek), &seen))
+	first, err := mcp.NewReader(&peeked).Next()
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(&seen, resp.Body), resp.Body}
+	return err == nil && mcp.SaysNoSuchResource(first)
+}

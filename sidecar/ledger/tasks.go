@@ -1,0 +1,58 @@
+package ledger
+
+import (
+	"database/sql"
+	"errors"
+
+	"irca/internal/sqlite"
+)
+
+// MaxTasks is how many of one caller's tasks are remembered. The oldest go first.
+const MaxTasks = 100_000
+
+// A task's id may be a secret, so the file has its hash. seq counts one caller's tasks.
+const schemaV2 = `
+CREATE TABLE tasks (
+	task       BLOB NOT NULL,
+	caller     BLOB NOT NULL,
+	seq        INTEGER NOT NULL,
+	capability TEXT NOT NULL,
+	PRIMARY KEY (task, caller)
+) WITHOUT ROWID;
+CREATE INDEX tasks_by_age ON tasks (caller, seq);`
+
+// A Task is one that a server started for a call.
+type Task struct {
+	ID, Caller, Capability string
+
+	// Private says that the server's ids are for one caller only. Otherwise an id that
+	// comes again, as from a server that restarted, is taken from its earlier owner.
+	Private bool
+}
+
+// AddTask durably makes a task its caller's.
+func (l *Ledger) AddTask(t Task) error {
+	task, caller := hash(t.ID), hash(t.Caller)
+	return l.db.Write(func(tx *sqlite.Tx) error {
+		var last int64
+		if err := tx.QueryRow(`SELECT coalesce(max(seq), 0) FROM tasks WHERE caller = ?`, caller).Scan(&last); err != nil {
+			return err
+		}
+		if _, err := tx.Exec(`DELETE FROM tasks WHERE task = ? AND NOT ? OR caller = ? AND seq <= ?`, task, t.Private, caller, last+1-MaxTasks); err != nil {
+			return err
+		}
+		_, err := tx.Exec(`INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?)`, task, caller, last+1, t.Capability)
+		return err
+	})
+}
+
+// TaskOf returns the capability whose call started a task, or "" if the task is not the caller's.
+func (l *Ledger) TaskOf(caller, id string) (capability string, err error) {
+	err = l.db.Read(func(tx *sqlite.Tx) error {
+		return tx.QueryRow(`SELECT capability FROM tasks WHERE task = ? AND caller = ?`, hash(id), hash(caller)).Scan(&capability)
+	})
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return capability, err
+}
