@@ -3,8 +3,10 @@ package e2e
 import (
 	"encoding/json"
 	"maps"
+	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -82,4 +84,28 @@ func TestCheck(t *testing.T) {
 	if !maps.Equal(before, filesIn(data)) {
 		t.Error("a check changed the data directory")
 	}
+}
+
+func TestAnExposedUpstreamIsReported(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux's table of sockets")
+	}
+	m := meshtest.Start(t, openPolicy)
+	server := meshtest.NewServer(t, meshtest.Tool("echo", "Echo"))
+	wildcard, err := net.Listen("tcp4", "0.0.0.0:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer wildcard.Close()
+	go func() {
+		_ = http.Serve(wildcard, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasPrefix(r.RemoteAddr, "127.0.0.1:") {
+				server.ServeHTTP(w, r)
+			}
+		}))
+	}()
+	ingress := m.Ingress("open", "--upstream", "http://"+strings.Replace(wildcard.Addr().String(), "0.0.0.0", "127.0.0.1", 1))
+	ingress.WaitLog(wildcard.Addr().String() + ", so callers can reach it around the sidecar")
+	mustCheck(t, map[string]string{"exposure": "listen on 127.0.0.1"}, ingress.Args[2:]...)
 }

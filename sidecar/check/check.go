@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"irca/internal/hop"
 	"irca/sidecar"
 )
 
@@ -85,4 +87,6 @@ func (r Result) fix(format string, args ...any) Result {
 }
 
 // advised is the failure for an error, with the fix for errors of its kind.
-func advised(err error, fix string) Result { return failed("%v", err).fix("%s", fix) }
+func advised(err error, fix string) Result {
+	return failed("%s", strings.TrimPrefix(err.Error(), hop.ErrNotSent.Error()+": ")).fix("%s", fix)
+}

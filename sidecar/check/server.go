@@ -43,7 +43,7 @@ func (s *server) upstream(ctx context.Context) Result {
 	case errors.Is(err, mcp.ErrRejected):
 		return advised(err, "give --upstream the path of the server's MCP endpoint, which is often /mcp or /sse")
 	}
-	return advised(err, "start the server, and check the scheme, host and port in --upstream")
+	return advised(err, "start the server, and check the scheme, host, port and path in --upstream")
 }
 
 func (s *server) exposure(ctx context.Context) Result {

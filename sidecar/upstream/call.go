@@ -49,11 +49,11 @@ func (k *call) abandon(cause error) {
 	k.child.cancel(k, cause)
 }
 
-// fail ends the call with the given key, if it has no answer yet.
-func (c *child) fail(key string, cause error) {
+// fail ends the call at a position of the input, if it has no answer yet. A later call may have its key.
+func (c *child) fail(key string, position int, cause error) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	if k := c.calls[key]; k != nil {
+	if k := c.calls[key]; k != nil && k.position == position {
 		c.end(k, cause)
 	}
 }

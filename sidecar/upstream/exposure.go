@@ -9,9 +9,11 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
+	"irca/internal/hop"
 	"irca/sidecar/mcp"
 )
 
@@ -60,7 +62,8 @@ func isThisHost(name string) bool {
 // servesStrangers reports whether the server lists its tools without the sidecar's headers and query.
 func servesStrangers(ctx context.Context, config HTTPConfig) (bool, error) {
 	config.URL, _, _ = strings.Cut(config.URL, "?")
-	config.Header, config.HeaderFiles = nil, nil
+	config.HeaderFiles = nil
+	config.Header = slices.DeleteFunc(slices.Clone(config.Header), func(f hop.Field) bool { return !f.Is("Host") }) // which is no secret
 	server, err := NewHTTP(config)
 	if err != nil {
 		return false, err

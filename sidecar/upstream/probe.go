@@ -24,7 +24,7 @@ func Probe(ctx context.Context, server hop.Handler) (version string, tools int, 
 	if err != nil {
 		return "", 0, err
 	}
-	defer session.Close(ctx, named) //nolint:errcheck // what is not closed expires
+	defer session.Close(ctx, named) // what is not closed expires
 	result, err := session.CallRaw(ctx, named, mcp.MethodListTools, jsonrpc.Object{})
 	if e, ok := errors.AsType[*mcp.ServerError](err); ok && e.Code == strconv.Itoa(jsonrpc.CodeNoMethod) {
 		return session.Version, 0, nil

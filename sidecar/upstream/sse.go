@@ -142,11 +142,11 @@ func (l *sseLink) feed(ctx context.Context) (written int) {
 			}
 			continue
 		}
-		posted := make(chan struct{})
+		posted, position := make(chan struct{}), written+1
 		posts.Go(func() {
 			defer close(posted)
 			if err := l.post(ctx, m.Text); err != nil {
-				l.child.fail(jsonrpc.Key(m.At(m.ID)), err)
+				l.child.fail(jsonrpc.Key(m.At(m.ID)), position, err)
 			}
 		})
 		select {

@@ -49,10 +49,11 @@ func oldServer(endpoint string) http.HandlerFunc {
 		case err == nil:
 			w.WriteHeader(status)
 		default:
-			if m.Method == "wait" {
+			switch m.Method {
+			case "wait":
 				lines <- "data: " + filled(progress, "")
 				<-pinged
-			} else if m.Method == "ping" {
+			case "ping":
 				pinged <- struct{}{}
 			}
 			lines <- "data: " + filled(done, string(m.At(m.ID)))
