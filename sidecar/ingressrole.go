@@ -76,7 +76,7 @@ func (r *ingressRole) start(in *instance) error {
 		Identity: in.membership.Source(), State: in.state, Audit: log, Ledger: book, Now: in.Now,
 	})
 	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Gateway: in.gateway, Address: r.address, Source: in.Source, Refresh: in.Refresh, Logger: in.Logger})
-	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), Logger: in.Logger, Unreachable: r.registrar.Check})
+	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), PerCaller: len(in.Command) > 0, Logger: in.Logger, Unreachable: r.registrar.Check})
 	return nil
 }
 
