@@ -1,6 +1,8 @@
 # `make test` needs Go and Python 3.10 or later, and installs the rest into .venv.
 
 VENV := .venv/.installed
+NODE := .tools/node/bin
+PEERS := internal/interop/testdata
 RACE ?=
 PYTHON_SOURCE := examples identity/det/testdata/verify.py
 
@@ -23,8 +25,25 @@ $(VENV): requirements-test.txt
 test: $(VENV)
 	go test $(if $(RACE),-race) ./...
 
-interop: $(VENV)
-	$(OWN_MOUNTS) go test -count=1 -tags interop ./internal/interop
+# Node.js 22 or later: the one on PATH, or else conda-forge's.
+$(NODE)/node:
+	@if node -e 'process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)' 2>/dev/null; then \
+		mkdir -p $(NODE) && ln -sf "$$(node -p process.execPath)" $@; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(dir $(NODE))" -c conda-forge nodejs=22; \
+	else \
+		echo "make interop needs Node.js 22 or later on PATH, or micromamba to install it" >&2; exit 1; \
+	fi
+
+$(PEERS)/node_modules/.package-lock.json: $(PEERS)/package-lock.json | $(NODE)/node
+	cd $(PEERS) && PATH="$(CURDIR)/$(NODE):$$PATH" npm ci --prefer-offline --no-audit --no-fund
+
+.venv/.interop: $(PEERS)/requirements.txt $(VENV)
+	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-test.txt -r $<
+	touch $@
+
+interop: .venv/.interop $(NODE)/node $(PEERS)/node_modules/.package-lock.json
+	$(OWN_MOUNTS) go test -v -count=1 -tags interop ./internal/interop
 
 lint: $(VENV)
 	golangci-lint run ./...
