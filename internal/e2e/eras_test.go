@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -139,9 +138,12 @@ func exerciseSDKServer(t *testing.T, agent sdkAgent, node string) {
 		t.Errorf("the tool got %s, want %s", got, arguments)
 	}
 
-	canAsk := agent.path == "/mcp/"+node || agent.InitializeResult().ProtocolVersion == mcp.Modern && strings.HasPrefix(node, "modern")
-	if got, err := agent.text(t.Context(), agent.params(node+"/ask", "{}")); (got == "decline") != canAsk || errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("a question gave %q, %v; want an answer: %t", got, err, canAsk)
+	if got := agent.mustCall(t, node+"/ask", "{}"); got != "decline" {
+		t.Errorf("a question gave %q", got)
+	}
+	if agent.path != "/mcp/"+node && node == "legacy-stdio" && agent.InitializeResult().ProtocolVersion == mcp.Modern && !strings.Contains(t.Name(), "/stdio/") {
+		// Overlapping calls of clients that could be asked go to different processes, and a hold needs one.
+		agent = agent.mute()
 	}
 
 	// A hold ends only after its progress was seen, so a buffer on the way would stall it.

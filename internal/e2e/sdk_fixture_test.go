@@ -155,20 +155,30 @@ func stdioDoor(m *meshtest.Mesh) egressDoor {
 type sdkAgent struct {
 	*sdk.ClientSession
 	path     string
-	progress chan any // of tokens
+	progress chan any        // of tokens
+	mute     func() sdkAgent // connects another, which declares no capabilities
 }
 
 func connectSDK(t *testing.T, door egressDoor, path, version string) sdkAgent {
 	t.Helper()
-	a := sdkAgent{path: path, progress: make(chan any, 16)}
-	client := sdk.NewClient(&sdk.Implementation{Name: "agent", Version: "1"}, &sdk.ClientOptions{
+	return connectWith(t, door, path, version, sdk.ClientOptions{
 		ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
 			return &sdk.ElicitResult{Action: "decline"}, nil
 		},
-		ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
-			a.progress <- req.Params.ProgressToken
-		},
 	})
+}
+
+func connectWith(t *testing.T, door egressDoor, path, version string, options sdk.ClientOptions, roots ...*sdk.Root) sdkAgent {
+	t.Helper()
+	a := sdkAgent{path: path, progress: make(chan any, 16)}
+	a.mute = func() sdkAgent {
+		return connectWith(t, door, path, version, sdk.ClientOptions{Capabilities: &sdk.ClientCapabilities{}})
+	}
+	options.ProgressNotificationHandler = func(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
+		a.progress <- req.Params.ProgressToken
+	}
+	client := sdk.NewClient(&sdk.Implementation{Name: "agent", Version: "1"}, &options)
+	client.AddRoots(roots...)
 	var err error
 	if a.ClientSession, err = client.Connect(t.Context(), door(path), &sdk.ClientSessionOptions{ProtocolVersion: version}); err != nil {
 		t.Fatalf("connecting to %s: %v", path, err)

@@ -2,6 +2,7 @@ package jsonrpc
 
 import (
 	"bytes"
+	"net"
 	"slices"
 	"strconv"
 
@@ -14,6 +15,7 @@ const (
 	CodeInvalidRequest     = -32600
 	CodeNoMethod           = -32601
 	CodeInvalidParams      = -32602
+	CodeInternal           = -32603
 	CodeHeaderMismatch     = -32020
 	CodeMissingCapability  = -32021
 	CodeUnsupportedVersion = -32022
@@ -52,16 +54,25 @@ func Request(id []byte, method string, params []byte) []byte {
 	return envelope(id).WithText("method", method).With("params", params).JSON()
 }
 
+// Response returns a response with a result or else an error object.
+func Response(id, result, failure []byte) []byte {
+	return envelope(id).With("result", result).With("error", failure).JSON()
+}
+
 // Result returns a successful response.
-func Result(id, result []byte) []byte { return envelope(id).With("result", result).JSON() }
+func Result(id, result []byte) []byte { return Response(id, result, nil) }
+
+// Failure returns an error object. Its data may be empty.
+func Failure(code int, message string, data []byte) []byte {
+	return Object{}.With("code", []byte(strconv.Itoa(code))).WithText("message", message).With("data", data).JSON()
+}
 
 // Error returns an error response. Its id and data may be empty.
 func Error(id []byte, code int, message string, data []byte) []byte {
 	if len(id) == 0 {
 		id = []byte("null")
 	}
-	body := Object{}.With("code", []byte(strconv.Itoa(code))).WithText("message", message).With("data", data)
-	return envelope(id).With("error", body.JSON()).JSON()
+	return Response(id, nil, Failure(code, message, data))
 }
 
 // An Edit replaces the value at a span. It does nothing if either is absent.
@@ -71,22 +82,42 @@ type Edit struct {
 }
 
 // AppendLine appends valid JSON as one line, with edits that do not overlap.
-// In JSON a raw line break can only be white space, so no token changes.
 func AppendLine(dst, text []byte, edits ...Edit) []byte {
+	begin := len(dst)
+	eachPiece(text, edits, func(piece []byte) { dst = append(dst, piece...) })
+	blankLineBreaks(dst[begin:])
+	return dst
+}
+
+// Splice is AppendLine without a copy: it returns the line in pieces, and may change text and the edits.
+func Splice(text []byte, edits ...Edit) net.Buffers {
+	line := make(net.Buffers, 0, 2*len(edits)+2)
+	eachPiece(text, edits, func(piece []byte) {
+		blankLineBreaks(piece)
+		line = append(line, piece)
+	})
+	return line
+}
+
+func eachPiece(text []byte, edits []Edit, take func([]byte)) {
 	slices.SortFunc(edits, func(a, b Edit) int { return a.At.Start - b.At.Start })
-	begin, done := len(dst), 0
+	done := 0
 	for _, e := range edits {
 		if e.At.Exists() && e.With != nil {
-			dst = append(append(dst, text[done:e.At.Start]...), e.With...)
+			take(text[done:e.At.Start])
+			take(e.With)
 			done = e.At.End
 		}
 	}
-	dst = append(dst, text[done:]...)
+	take(text[done:])
+}
+
+// blankLineBreaks changes no token, since in JSON a raw line break can only be white space.
+func blankLineBreaks(text []byte) {
 	for _, lineBreak := range []byte("\r\n") {
-		rest := dst[begin:]
+		rest := text
 		for i := bytes.IndexByte(rest, lineBreak); i >= 0; i = bytes.IndexByte(rest, lineBreak) {
 			rest[i], rest = ' ', rest[i+1:]
 		}
 	}
-	return dst
 }

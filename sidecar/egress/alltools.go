@@ -94,6 +94,7 @@ func (t allTools) list(ctx context.Context) ([][]byte, error) {
 		}
 	}
 	t.aliases.Store(&known)
+	t.changes.note(definitions)
 	return definitions, nil
 }
 
@@ -121,5 +122,5 @@ func (t allTools) call(ctx context.Context, r request) (*hop.Response, error) {
 		}
 	}
 	d := r.callOf(capability.String(), r.http.Header.Get(IdempotencyHeader))
-	return t.relay(ctx, d, &call{client: r, name: capability.Name, arguments: r.Arguments()})
+	return t.relay(ctx, &call{delivery: d, first: r, name: capability.Name, arguments: r.Arguments()})
 }

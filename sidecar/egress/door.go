@@ -46,7 +46,7 @@ func (e *Egress) NewServer(door Door) *hop.Server {
 			if refusal := door.check(req); refusal != nil {
 				return refusal, nil
 			}
-			return e.serve(ctx, req, false), nil
+			return e.serve(ctx, req, ""), nil
 		}),
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"irca/identity"
@@ -57,6 +59,12 @@ type Egress struct {
 	sessions sessions
 	running  running
 	aliases  aliases
+	changes  changes
+
+	levels     levels
+	questions  questions
+	lastToken  atomic.Uint64
+	sseClients sync.Map // of sseClient, by its bridge's id
 
 	streams    context.Context // of the streams that belong to no call
 	endStreams context.CancelFunc
@@ -65,6 +73,8 @@ type Egress struct {
 // New returns an egress, which serves through Handler or ServeStdio.
 func New(config Config) *Egress {
 	e := &Egress{Config: config, peers: peers{identity: config.Identity, state: config.State}}
+	e.sessions.open = map[party]*conversation{}
+	e.questions.open, e.questions.timeout = map[string]*question{}, questionTimeout
 	e.streams, e.endStreams = context.WithCancel(context.Background())
 	return e
 }
@@ -82,7 +92,8 @@ func (e *Egress) Enforce(s *xds.State) {
 
 // Close ends the egress's sessions and connections.
 func (e *Egress) Close(ctx context.Context) {
-	e.sessions.close(ctx)
+	e.endStreams()
+	e.sessions.closeIf(ctx, func(*conversation) bool { return true })
 	e.peers.closeIf(func(peer) bool { return true })
 }
 
@@ -90,7 +101,8 @@ func (e *Egress) Close(ctx context.Context) {
 type request struct {
 	*mcp.Message
 	http  *hop.Request
-	stdio bool // its headers were made from the message, and so lack what only a schema can tell
+	pipe  string // the id of the bridge that it came through, if any
+	stdio bool   // its headers were made from the message, and so lack what only a schema can tell
 }
 
 // CheckPath reports whether path is an MCP endpoint of an egress.
@@ -101,21 +113,30 @@ func CheckPath(path string) error {
 	return nil
 }
 
-func (e *Egress) serve(ctx context.Context, req *hop.Request, stdio bool) *hop.Response {
-	path, _, _ := strings.Cut(req.Path, "?")
+func (e *Egress) serve(ctx context.Context, req *hop.Request, pipe string) *hop.Response {
+	path, query, _ := strings.Cut(req.Path, "?")
 	path = strings.TrimSuffix(path, "/")
 	if err := CheckPath(path); err != nil {
 		return hop.Reply(http.StatusNotFound, "text/plain; charset=utf-8", []byte(err.Error()+"\n"))
+	}
+	if pipe == "" && opensSSE(req) {
+		return e.openSSE(ctx, path)
+	}
+	if pipe == "" && query != "" {
+		if resp := e.postSSE(req, path, query); resp != nil {
+			return resp
+		}
 	}
 	m, err := mcp.ParseRequest(req)
 	if err == nil {
 		err = m.Ungoverned()
 	}
-	if err != nil {
-		return m.Refuse(err)
-	}
 	var resp *hop.Response
-	switch r := (request{m, req, stdio}); {
+	switch r := (request{m, req, pipe, pipe != ""}); {
+	case err != nil:
+		if members, isBatch := membersOf(req.Body); isBatch && !isFault(err) {
+			resp, err = e.serveBatch(ctx, r, members)
+		}
 	case m.Method == mcp.MethodOutcome:
 		resp, err = e.outcome(ctx, r)
 	case path == PathTools:

@@ -2,9 +2,11 @@ package egress
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"irca/internal/hop"
@@ -23,22 +25,36 @@ type toolset interface {
 // localVersions are the revisions of the egress's own servers, newest first.
 var localVersions = []string{mcp.Modern, mcp.Legacy, "2025-06-18", "2025-03-26", "2024-11-05"}
 
-// serveLocal is an MCP server of both eras. It keeps nothing per session: a
-// session's id serves only to tell whose request a cancellation means.
+const (
+	methodSetLevel     = "logging/setLevel"
+	methodRootsChanged = "notifications/roots/list_changed"
+)
+
+// serveLocal is an MCP server of both eras, which serves tools only.
 func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop.Response, error) {
+	all, changes := tools.(allTools)
 	about := func() jsonrpc.Object {
-		return jsonrpc.Object{}.With("capabilities", []byte(`{"tools":{}}`)).WithText("instructions", tools.instructions())
+		capabilities := fmt.Appendf(nil, `{"tools":{"listChanged":%t},"logging":{}}`, changes)
+		return jsonrpc.Object{}.With("capabilities", capabilities).WithText("instructions", tools.instructions())
 	}
 	switch {
+	case r.http.Method == http.MethodGet && changes && r.session() != "":
+		return all.announce(ctx, r), nil
 	case r.http.Method == http.MethodGet:
 		resp := hop.Reply(http.StatusMethodNotAllowed, "", nil)
 		resp.Header.Set("Allow", "POST, DELETE")
 		return resp, nil
 	case r.http.Method == http.MethodDelete:
+		e.forgetClient(ctx, r.session())
 		return hop.Reply(http.StatusNoContent, "", nil), nil
 	case !r.IsRequest():
-		if r.Method == mcp.MethodCancelled {
+		switch r.Method {
+		case "":
+			e.questions.answer(r)
+		case mcp.MethodCancelled:
 			e.running.cancel(r.callKey(r.Params.Get("requestId").Raw()))
+		case methodRootsChanged:
+			e.sessions.noteRootsChanged(r.session())
 		}
 		return hop.Reply(http.StatusAccepted, "", nil), nil
 	case r.Version != "" && r.Version != mcp.Modern:
@@ -52,12 +68,24 @@ func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop
 			version = mcp.Legacy
 		}
 		resp := r.Answer(about().WithText("protocolVersion", version).With("serverInfo", mcp.Implementation()))
-		resp.Header.Set(mcp.SessionHeader, wire.NewID())
+		resp.Header.Set(mcp.SessionHeader, newSessionID(version, r.Params.Get("capabilities")))
 		return resp, nil
 	case r.Method == "ping":
 		return r.Answer(jsonrpc.Object{}), nil
+	case r.Method == methodSetLevel && r.Version == "":
+		level := r.Params.Get("level").Text()
+		if !slices.Contains(logLevels, level) {
+			return nil, wire.Refuse(wire.InvalidArguments, "level must be one of %s", strings.Join(logLevels, ", "))
+		}
+		e.levels.set(r.session(), level)
+		return r.Answer(jsonrpc.Object{}), nil
+	case r.Method == mcp.MethodListen && changes && r.Version != "":
+		return all.announce(ctx, r), nil
 	case r.Method == mcp.MethodListTools:
 		definitions, err := tools.list(ctx)
+		for i := 0; r.Version == "" && i < len(definitions); i++ {
+			definitions[i] = fitDefinition(definitions[i])
+		}
 		return r.AnswerList(definitions), err
 	case r.Class() == mcp.List:
 		return r.AnswerList(nil), nil
@@ -67,11 +95,19 @@ func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop
 	return nil, r.NoSuchMethod()
 }
 
+// forgetClient frees what the egress and its servers hold for a client that has left.
+func (e *Egress) forgetClient(ctx context.Context, id string) {
+	if id != "" {
+		e.levels.set(id, "")
+		e.sessions.closeIf(context.WithoutCancel(ctx), func(v *conversation) bool { return v.client == id })
+	}
+}
+
 // A callKey names a legacy request. Those of the modern era are cancelled by closing their stream.
 type callKey struct{ session, id string }
 
 func (r request) callKey(id []byte) callKey {
-	return callKey{r.http.Header.Get(mcp.SessionHeader), jsonrpc.Key(id)}
+	return callKey{r.session(), jsonrpc.Key(id)}
 }
 
 // running holds the calls that a legacy client could cancel.

@@ -98,7 +98,7 @@ func (t meshTools) callTool(ctx context.Context, r request) (*hop.Response, erro
 	}
 	d := r.callOf(capability.String(), cmp.Or(arguments.Get("idempotency_key").Text(), r.http.Header.Get(IdempotencyHeader)))
 	d.Purpose = arguments.Get("purpose").Text()
-	return t.relay(ctx, d, &call{client: r, name: capability.Name, arguments: arguments.Get("arguments"), errorsAsResults: true})
+	return t.relay(ctx, &call{delivery: d, first: r, name: capability.Name, arguments: arguments.Get("arguments"), errorsAsResults: true})
 }
 
 // checkArguments refuses unknown arguments, because a misspelt idempotency_key
@@ -120,7 +120,11 @@ func checkArguments(arguments strictjson.Value, required string, kinds map[strin
 }
 
 func toolResult(text string) jsonrpc.Object {
-	return jsonrpc.Object{}.With("content", jsonrpc.Array(jsonrpc.Object{}.WithText("type", "text").WithText("text", text).JSON()))
+	return jsonrpc.Object{}.With("content", jsonrpc.Array(textBlock(text)))
+}
+
+func textBlock(text string) []byte {
+	return jsonrpc.Object{}.WithText("type", "text").WithText("text", text).JSON()
 }
 
 func errorResult(text string) jsonrpc.Object { return toolResult(text).With("isError", []byte("true")) }

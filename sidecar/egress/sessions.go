@@ -7,58 +7,179 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
 	"irca/internal/hop"
+	"irca/internal/jsonrpc"
 	"irca/internal/wire"
 	"irca/sidecar/mcp"
 )
 
-// handshakeTimeout includes the start of a stdio server.
-const handshakeTimeout = 30 * time.Second
+const (
+	handshakeTimeout = 30 * time.Second // which includes the start of a stdio server
+	noticeTimeout    = 2 * time.Second
+
+	maxConversations = 256 // past which the idle ones are closed, oldest first
+	maxSeats         = 8
+)
+
+// A party is whom a session with a legacy server is for. A stdio server does not
+// say which call its requests and log messages are about, so all the calls in a
+// session have to be one client's, unless none of them takes either.
+type party struct {
+	instance, boot string
+	capabilities   string
+	client         string
+
+	// Clients with no id cannot be told apart. Those of one name take turns in a
+	// few sessions, one call at a time. Seats count from 1.
+	name string
+	seat int
+}
+
+func (p party) isShared() bool { return p.client == "" && p.seat == 0 }
 
 // A conversation is the egress's own session with one instance's server.
 type conversation struct {
-	*mcp.Session
+	party
 	plumbing hop.Handler // for everything but calls
-	instance string
-	boot     string
+
+	opened chan struct{} // closed when the next two are set
+	*mcp.Session
+	err error
+
+	// Guarded by sessions.mu.
+	calls        []*call // oldest first
+	lastUsed     time.Time
+	logLevel     string
+	rootsChanged bool
+	listening    chan struct{} // nil unless the GET stream is kept; closed when it is open
 }
 
 // sessions holds the conversations with servers that need a handshake.
 type sessions struct {
-	open    sync.Map // of *conversation, by instance
-	opening singleflight.Group
+	mu   sync.Mutex
+	open map[party]*conversation
 }
 
-// converse returns a conversation in the newest era that target's server speaks.
-func (e *Egress) converse(ctx context.Context, target wire.Target) (*conversation, error) {
-	if slices.Contains(target.Versions, mcp.Modern) {
-		return &conversation{Session: &mcp.Session{Version: mcp.Modern}}, nil
-	}
-	if c, ok := e.sessions.open.Load(target.Instance); ok && c.(*conversation).boot == target.Boot {
-		return c.(*conversation), nil
-	}
-	opening := e.sessions.opening.DoChan(target.Instance, func() (_ any, err error) {
-		// Other calls may wait for this handshake, so it outlives the one that began it.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTimeout)
-		defer cancel()
-		c := &conversation{plumbing: e.plumbing(target), instance: target.Instance, boot: target.Boot}
-		if c.Session, err = mcp.Initialize(ctx, c.plumbing); err == nil {
-			e.sessions.open.Store(target.Instance, c)
-		}
-		return c, err
-	})
-	var opened singleflight.Result
+// converse adds c to a conversation with target's legacy server. Unless it fails, c has to leave.
+func (e *Egress) converse(c *call, target wire.Target) (*conversation, error) {
+	v := e.join(c, target)
+	var err error
 	select {
-	case opened = <-opening:
+	case <-v.opened:
+		err = v.err
+	case <-c.ctx.Done():
+		err = c.ctx.Err()
+	}
+	if err != nil {
+		e.leave(v, c)
+		return nil, fmt.Errorf("%w: no session with the server: %w", hop.ErrNotSent, err)
+	}
+	if !v.isShared() {
+		e.listen(c.ctx, v)
+		e.catchUp(c, v)
+	}
+	return v, nil
+}
+
+func (e *Egress) join(c *call, target wire.Target) *conversation {
+	s := &e.sessions
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.partyOf(c, target)
+	if s.open[p] == nil {
+		s.makeRoom()
+		s.open[p] = &conversation{party: p, plumbing: e.plumbing(target), opened: make(chan struct{})}
+		go s.handshake(s.open[p])
+	}
+	v := s.open[p]
+	v.calls = append(v.calls, c)
+	return v
+}
+
+func (e *Egress) leave(v *conversation, c *call) {
+	e.sessions.mu.Lock()
+	defer e.sessions.mu.Unlock()
+	v.calls, v.lastUsed = slices.DeleteFunc(v.calls, func(other *call) bool { return other == c }), e.Now()
+}
+
+// partyOf needs s.mu.
+func (s *sessions) partyOf(c *call, target wire.Target) party {
+	shared := party{instance: target.Instance, boot: target.Boot, capabilities: "{}"}
+	p := shared
+	p.client, p.capabilities = c.client.id, string(relayable(c.client.capabilities))
+	if p.client != "" || p == shared && !c.client.takesLogs() {
+		return p
+	}
+	p.name = c.first.Meta().Get(mcp.ClientInfoKey).Get("name").Text()
+	for p.seat = 1; p.seat <= maxSeats; p.seat++ {
+		if v := s.open[p]; v == nil || len(v.calls) == 0 {
+			return p
+		}
+	}
+	return shared // a call that waited for a seat could wait for itself
+}
+
+// makeRoom needs s.mu.
+func (s *sessions) makeRoom() {
+	if len(s.open) < maxConversations {
+		return
+	}
+	var oldest *conversation
+	for _, v := range s.open {
+		if len(v.calls) == 0 && (oldest == nil || v.lastUsed.Before(oldest.lastUsed)) {
+			oldest = v
+		}
+	}
+	if oldest != nil {
+		delete(s.open, oldest.party)
+		go oldest.hangUp(context.Background())
+	}
+}
+
+// handshake outlives the call that began it, since others may wait for it.
+func (s *sessions) handshake(v *conversation) {
+	defer close(v.opened)
+	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+	defer cancel()
+	if v.Session, v.err = mcp.Initialize(ctx, v.plumbing, []byte(v.capabilities)); v.err != nil {
+		s.forget(v)
+	}
+}
+
+// catchUp tells the server what its client has said since the last call.
+func (e *Egress) catchUp(c *call, v *conversation) {
+	e.sessions.mu.Lock()
+	level, rootsChanged := v.logLevel, v.rootsChanged
+	v.logLevel, v.rootsChanged = c.client.logLevel, false
+	e.sessions.mu.Unlock()
+	if c.client.logLevel != "" && c.client.logLevel != level {
+		ctx, cancel := context.WithTimeout(c.ctx, noticeTimeout)
+		defer cancel()
+		_, _ = v.CallRaw(ctx, v.plumbing, methodSetLevel, jsonrpc.Object{}.WithText("level", c.client.logLevel)) // not every server logs
+	}
+	if rootsChanged {
+		v.tell(jsonrpc.Request(nil, methodRootsChanged, nil))
+	}
+}
+
+// tell sends a notification, which is only a hint.
+func (v *conversation) tell(message []byte) {
+	ctx, cancel := context.WithTimeout(context.Background(), noticeTimeout)
+	defer cancel()
+	_ = v.Send(ctx, v.plumbing, message)
+}
+
+// hangUp lets the server free what it holds for the session, such as a child process.
+func (v *conversation) hangUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, noticeTimeout)
+	defer cancel()
+	select {
+	case <-v.opened:
+		if v.err == nil {
+			_ = v.Close(ctx, v.plumbing) // what is not closed expires
+		}
 	case <-ctx.Done():
-		opened.Err = ctx.Err()
 	}
-	if opened.Err != nil {
-		return nil, fmt.Errorf("%w: no session with the server: %w", hop.ErrNotSent, opened.Err)
-	}
-	return opened.Val.(*conversation), nil
 }
 
 // plumbing returns the way to an instance under session DETs.
@@ -73,14 +194,35 @@ func (e *Egress) plumbing(target wire.Target) hop.Handler {
 	})
 }
 
-func (s *sessions) forget(c *conversation) { s.open.CompareAndDelete(c.instance, c) }
-
-// close lets servers free what they hold for the egress, such as a child process.
-func (s *sessions) close(ctx context.Context) {
-	var closing sync.WaitGroup
-	for _, value := range s.open.Range {
-		c := value.(*conversation)
-		closing.Go(func() { _ = c.Close(ctx, c.plumbing) }) // what is not closed expires
+func (s *sessions) forget(v *conversation) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open[v.party] == v {
+		delete(s.open, v.party)
 	}
-	closing.Wait()
+}
+
+func (s *sessions) noteRootsChanged(client string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, v := range s.open {
+		v.rootsChanged = v.rootsChanged || v.client == client
+	}
+}
+
+// closeIf forgets the conversations that match. It hangs up on the idle ones, and
+// leaves the others to expire: hanging up could kill a write halfway.
+func (s *sessions) closeIf(ctx context.Context, match func(*conversation) bool) {
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for p, v := range s.open {
+		if !match(v) {
+			continue
+		}
+		if delete(s.open, p); len(v.calls) == 0 {
+			closing.Go(func() { v.hangUp(ctx) })
+		}
+	}
 }

@@ -26,6 +26,8 @@ type Session struct {
 	Version string
 	id      string // Mcp-Session-Id, if the server gave one
 	lastID  atomic.Uint64
+
+	capabilities []byte // which Call declares in the modern era
 }
 
 // Implementation returns irca's clientInfo or serverInfo.
@@ -36,10 +38,16 @@ func Implementation() []byte {
 // ProbeUnanswered is the error message that stands in for a stdio server's silence on server/discover.
 const ProbeUnanswered = "the server did not answer server/discover: use initialize"
 
-// Connect opens a session in the newest era that the server speaks, and returns
-// the revisions that it offers.
+// Some servers list a tool only to a client that could answer its requests.
+const (
+	askable        = `"elicitation":{"form":{},"url":{}},"sampling":{},"roots":{}`
+	askableInTasks = `"tasks":{"requests":{"sampling":{"createMessage":{}},"elicitation":{"create":{}}}}`
+)
+
+// Connect opens a session for reading a catalogue, in the newest era that the
+// server speaks, and returns the revisions that it offers.
 func Connect(ctx context.Context, server hop.Handler) (*Session, []string, error) {
-	modern := &Session{Version: Modern}
+	modern := &Session{Version: Modern, capabilities: []byte("{" + askable + "}")}
 	versions, probeErr := modern.discover(ctx, server)
 	if errors.Is(probeErr, hop.ErrNotSent) {
 		return nil, nil, probeErr
@@ -47,7 +55,7 @@ func Connect(ctx context.Context, server hop.Handler) (*Session, []string, error
 	if slices.Contains(versions, Modern) {
 		return modern, versions, nil
 	}
-	legacy, err := Initialize(ctx, server)
+	legacy, err := Initialize(ctx, server, []byte("{"+askable+","+askableInTasks+"}"))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,10 +77,10 @@ func (s *Session) discover(ctx context.Context, server hop.Handler) (versions []
 	return versions, err
 }
 
-// Initialize opens a legacy session.
-func Initialize(ctx context.Context, server hop.Handler) (*Session, error) {
+// Initialize opens a legacy session, and declares capabilities.
+func Initialize(ctx context.Context, server hop.Handler, capabilities []byte) (*Session, error) {
 	s := new(Session)
-	params := jsonrpc.Object{}.WithText("protocolVersion", Legacy).With("capabilities", []byte("{}")).With("clientInfo", Implementation())
+	params := jsonrpc.Object{}.WithText("protocolVersion", Legacy).With("capabilities", capabilities).With("clientInfo", Implementation())
 	resp, err := server.Do(ctx, s.Request(&Message{ID: s.NextID(), Method: MethodInitialize}, params, jsonrpc.Object{}, nil))
 	if err != nil {
 		return nil, err
@@ -136,7 +144,7 @@ func strictly(result []byte, err error) (strictjson.Value, error) {
 func (s *Session) CallRaw(ctx context.Context, server hop.Handler, method string, params jsonrpc.Object) ([]byte, error) {
 	parsed, _ := strictjson.Parse(params.JSON()) // what is not valid is the server's to refuse
 	m := &Message{ID: s.NextID(), Method: method, Name: parsed.Get("name").Text()}
-	resp, err := server.Do(ctx, s.Request(m, params, jsonrpc.Object{}, nil))
+	resp, err := server.Do(ctx, s.Request(m, params, jsonrpc.Object{}, s.capabilities))
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +154,7 @@ func (s *Session) CallRaw(ctx context.Context, server hop.Handler, method string
 func (s *Session) result(ctx context.Context, server hop.Handler, method string, resp *hop.Response) ([]byte, error) {
 	defer resp.Body.Close()
 	for reader := NewReader(resp); ; {
-		frame, err := s.Next(ctx, server, reader)
+		frame, err := s.next(ctx, server, reader)
 		if errors.Is(err, io.EOF) {
 			err = fmt.Errorf("%w: %s got HTTP %d and no MCP answer", ErrRejected, method, resp.Status)
 		}
@@ -167,23 +175,32 @@ func (s *Session) result(ctx context.Context, server hop.Handler, method string,
 	}
 }
 
-// Next returns the next response or notification. It answers the server's own
+// next returns the next response or notification. It answers the server's own
 // requests, which would otherwise wait for ever.
-func (s *Session) Next(ctx context.Context, server hop.Handler, reader *Reader) (jsonrpc.Frame, error) {
+func (s *Session) next(ctx context.Context, server hop.Handler, reader *Reader) (jsonrpc.Frame, error) {
 	for {
 		frame, err := reader.Next()
 		if err != nil || frame.IsResponse || !frame.ID.Exists() {
 			return frame, err
 		}
-		answer := jsonrpc.Error(frame.At(frame.ID), jsonrpc.CodeNoMethod, "this client cannot answer that; connect through /mcp/NODE", nil)
-		if frame.Method == "ping" {
-			answer = jsonrpc.Result(frame.At(frame.ID), []byte("{}"))
-		}
-		if err := s.Send(ctx, server, answer); err != nil {
+		if err := s.Send(ctx, server, Decline(frame)); err != nil {
 			// Not wrapped: it says nothing of the request that is being answered.
 			return frame, errors.New("could not answer the server's request: " + err.Error())
 		}
 	}
+}
+
+// Decline returns the response to a server's request from a client that answers only ping.
+func Decline(request jsonrpc.Frame) []byte {
+	if request.Method == "ping" {
+		return jsonrpc.Result(request.At(request.ID), []byte("{}"))
+	}
+	return jsonrpc.Error(request.At(request.ID), jsonrpc.CodeNoMethod, "this client cannot answer that", nil)
+}
+
+// Listen opens a legacy session's GET stream.
+func (s *Session) Listen(ctx context.Context, server hop.Handler) (*hop.Response, error) {
+	return server.Do(ctx, s.within(&hop.Request{Method: http.MethodGet, Path: "/mcp", Header: hop.Header{{Name: "Accept", Value: EventStream}}}))
 }
 
 // Send sends a legacy notification or response.

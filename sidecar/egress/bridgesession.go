@@ -1,10 +1,12 @@
 package egress
 
 import (
+	"bytes"
 	"context"
 	"io"
+	"net"
 	"net/http"
-	"time"
+	"slices"
 
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
@@ -20,6 +22,9 @@ func (b *bridge) request(req *hop.Request) *hop.Request {
 }
 
 func (b *bridge) requestLocked(req *hop.Request) *hop.Request {
+	if b.header != nil {
+		req.Header = slices.Clone(b.header)
+	}
 	if req.Path = b.path; b.version != "" && req.Header.Get(mcp.VersionHeader) == "" {
 		req.Header.Set(mcp.VersionHeader, b.version)
 		if b.session != "" {
@@ -29,30 +34,29 @@ func (b *bridge) requestLocked(req *hop.Request) *hop.Request {
 	return req
 }
 
-func (b *bridge) inSession() bool {
+// revision returns that of the legacy session, or "" if there is none.
+func (b *bridge) revision() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.version != ""
+	return b.version
 }
 
-// initialize sends the client's handshake and reports whether a session came of it. The caller holds b.mu.
-func (b *bridge) initialize(ctx context.Context, emit func([]byte)) bool {
+// initialize sends the client's handshake, and returns the answer and whether a session came of it. The caller holds b.mu.
+func (b *bridge) initialize(ctx context.Context) (net.Buffers, bool) {
 	m, _ := mcp.Parse(b.handshake) // it has been parsed before
 	req := m.Post(b.handshake)
 	req.Path = b.path
-	resp := b.egress.serve(ctx, req, true)
-	session, version := resp.Header.Get(mcp.SessionHeader), ""
-	if !readAnswer(m, resp, func(message []byte) {
-		answer, _ := strictjson.Parse(message)
-		version = answer.Get("result").Get("protocolVersion").Text()
-		emit(message)
-	}) {
-		emit(m.Refusal(errInterrupted(io.ErrUnexpectedEOF)))
+	resp := b.serve(ctx, req)
+	answer := b.relay(m, resp)
+	if answer == nil {
+		return net.Buffers{m.Refusal(errInterrupted(io.ErrUnexpectedEOF))}, false
 	}
+	parsed, _ := strictjson.Parse(bytes.Join(answer, nil))
+	version := parsed.Get("result").Get("protocolVersion").Text()
 	if version != "" {
-		b.session, b.version = session, version
+		b.session, b.version = resp.Header.Get(mcp.SessionHeader), version
 	}
-	return version != ""
+	return answer, version != ""
 }
 
 // reopen replaces a session that its server has lost. A client on a pipe cannot
@@ -63,29 +67,34 @@ func (b *bridge) reopen(ctx context.Context, lost string) bool {
 	if lost == "" || lost != b.session {
 		return lost != ""
 	}
-	if !b.initialize(ctx, func([]byte) {}) {
+	if b.handshake == nil {
+		b.lost.Add(1)
+		return false
+	}
+	if _, ok := b.initialize(ctx); !ok {
 		return false
 	}
 	initialized := new(mcp.Message).Post(jsonrpc.Request(nil, "notifications/initialized", nil))
-	b.egress.serve(ctx, b.requestLocked(initialized), true).Body.Close()
+	b.serve(ctx, b.requestLocked(initialized)).Body.Close()
 	go b.listen(ctx)
 	return true
 }
 
 // listen relays what a legacy server says outside any request, if it offers that stream.
 func (b *bridge) listen(ctx context.Context) {
-	resp := b.egress.serve(ctx, b.request(&hop.Request{Method: http.MethodGet, Header: hop.Header{{Name: "Accept", Value: mcp.EventStream}}}), true)
+	resp := b.serve(ctx, b.request(&hop.Request{Method: http.MethodGet, Header: hop.Header{{Name: "Accept", Value: mcp.EventStream}}}))
 	if resp.Status != http.StatusOK {
 		resp.Body.Close()
 		return
 	}
-	b.forward(new(mcp.Message), resp)
+	b.writeIfAny(b.relay(new(mcp.Message), resp))
 }
 
 func (b *bridge) hangUp(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), noticeTimeout)
 	defer cancel()
 	if req := b.request(&hop.Request{Method: http.MethodDelete}); req.Header.Get(mcp.SessionHeader) != "" {
-		b.egress.serve(ctx, req, true).Body.Close()
+		b.serve(ctx, req).Body.Close()
 	}
+	b.egress.forgetClient(ctx, b.id)
 }
