@@ -154,7 +154,7 @@ func (s *Session) CallRaw(ctx context.Context, server hop.Handler, method string
 func (s *Session) result(ctx context.Context, server hop.Handler, method string, resp *hop.Response) ([]byte, error) {
 	defer resp.Body.Close()
 	for reader := NewReader(resp); ; {
-		frame, err := s.next(ctx, server, reader)
+		frame, err := s.Next(ctx, server, reader)
 		if errors.Is(err, io.EOF) {
 			err = fmt.Errorf("%w: %s got HTTP %d and no MCP answer", ErrRejected, method, resp.Status)
 		}
@@ -175,9 +175,9 @@ func (s *Session) result(ctx context.Context, server hop.Handler, method string,
 	}
 }
 
-// next returns the next response or notification. It answers the server's own
+// Next returns the next response or notification. It answers the server's own
 // requests, which would otherwise wait for ever.
-func (s *Session) next(ctx context.Context, server hop.Handler, reader *Reader) (jsonrpc.Frame, error) {
+func (s *Session) Next(ctx context.Context, server hop.Handler, reader *Reader) (jsonrpc.Frame, error) {
 	for {
 		frame, err := reader.Next()
 		if err != nil || frame.IsResponse || !frame.ID.Exists() {
