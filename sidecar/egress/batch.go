@@ -3,6 +3,7 @@ package egress
 import (
 	"bytes"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"slices"
@@ -111,4 +112,10 @@ func countRequests(members [][]byte) int {
 		m, err := mcp.Parse(member)
 		return err != nil || !m.IsRequest()
 	}))
+}
+
+// isFault reports whether err has an HTTP status of its own.
+func isFault(err error) bool {
+	_, prescribed := errors.AsType[*mcp.Fault](err)
+	return prescribed
 }

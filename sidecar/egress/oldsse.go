@@ -52,15 +52,11 @@ func (e *Egress) postSSE(req *hop.Request, path, query string) *hop.Response {
 	if !ok || c.path != path {
 		return new(mcp.Message).Refuse(mcp.SessionGone())
 	}
-	if m, err := mcp.ParseRequest(req); isFault(err) {
+	// Any other fault is answered on the stream: clients hang up when a POST fails.
+	m, err := mcp.ParseRequest(req)
+	if fault, ok := errors.AsType[*mcp.Fault](err); ok && fault.Status == http.StatusUnsupportedMediaType {
 		return m.Refuse(err)
 	}
 	c.receive(c.ctx, req.Body)
 	return hop.Reply(http.StatusAccepted, "", nil)
-}
-
-// isFault reports whether err has an HTTP status of its own.
-func isFault(err error) bool {
-	_, prescribed := errors.AsType[*mcp.Fault](err)
-	return prescribed
 }
