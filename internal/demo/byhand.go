@@ -36,7 +36,7 @@ func (m *mesh) authorize(ctx context.Context, capability string, customerID int)
 	if p.source, err = identity.Load(m.path(agentNode), m.Now); err != nil {
 		return nil, err
 	}
-	address, err := api.Address(m.gatewayURL)
+	address, err := api.Address(m.local.URL)
 	if err != nil {
 		return nil, err
 	}

@@ -16,18 +16,14 @@ import (
 	"strings"
 	"time"
 
-	"irca/gateway"
-	"irca/internal/wire"
+	"irca/internal/localmesh"
 	"irca/sidecar"
-	"irca/sidecar/guard"
-	"irca/sidecar/ingress"
 )
 
 //go:embed policy.yaml
 var policyText []byte
 
 const (
-	anyPort   = "127.0.0.1:0"
 	agentNode = "credit-agent"
 	bankNode  = "bank"
 )
@@ -45,10 +41,11 @@ type mesh struct {
 	Config
 	dir    string
 	logger *slog.Logger
+	local  localmesh.Mesh
 	stops  []func() error
 
-	bank                                 bank
-	gatewayURL, bankURL, ingress, egress string
+	bank                     bank
+	bankURL, ingress, egress string
 }
 
 // Run plays the story and then, unless config.Once, keeps the mesh up until ctx ends.
@@ -77,20 +74,17 @@ func Run(ctx context.Context, config Config) (err error) {
 
 func (m *mesh) path(name string) string { return filepath.Join(m.dir, name) }
 
-func (m *mesh) start(ctx context.Context) (err error) {
+func (m *mesh) start(ctx context.Context) error {
 	if err := os.WriteFile(m.path("policy.yaml"), policyText, 0o600); err != nil {
 		return err
 	}
-	m.gatewayURL, err = launch(ctx, m, func(ctx context.Context, ready func(string)) error {
-		return gateway.Run(ctx, gateway.Config{
-			DataDir: m.path("gateway"), PolicyFile: m.path("policy.yaml"), Listen: anyPort,
-			SVIDLifetime: gateway.DefaultSVIDLifetime, Now: m.Now, Logger: m.logger, Ready: ready,
-		})
-	})
+	m.local = localmesh.Mesh{Dir: m.path("gateway"), Now: m.Now}
+	stop, err := m.local.StartGateway(ctx, m.path("policy.yaml"), m.logger)
+	m.stops = append(m.stops, stop)
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", anyPort)
+	listener, err := net.Listen("tcp", localmesh.AnyPort)
 	if err != nil {
 		return err
 	}
@@ -98,44 +92,20 @@ func (m *mesh) start(ctx context.Context) (err error) {
 	go func() { _ = server.Serve(listener) }() // until it is closed
 	m.stops, m.bankURL = append(m.stops, server.Close), "http://"+listener.Addr().String()+"/mcp"
 
-	bank, err := m.startSidecar(ctx, sidecar.Config{Node: bankNode, Listen: anyPort, Upstream: m.bankURL, Refresh: ingress.DefaultRefresh, MaxInFlight: guard.DefaultMaxInFlight})
+	bank, err := m.startSidecar(ctx, sidecar.Config{Node: bankNode, Upstream: m.bankURL})
 	if err != nil {
 		return err
 	}
-	agent, err := m.startSidecar(ctx, sidecar.Config{Node: agentNode, Egress: anyPort})
+	agent, err := m.startSidecar(ctx, sidecar.Config{Node: agentNode, Egress: localmesh.AnyPort})
 	m.ingress, m.egress = bank.Ingress, agent.Egress
 	return err
 }
 
 func (m *mesh) startSidecar(ctx context.Context, config sidecar.Config) (sidecar.Addresses, error) {
-	var token wire.JoinToken
-	if err := gateway.Operate(ctx, m.path("gateway"), m.Now, wire.PathJoinToken, wire.JoinTokenRequest{Node: config.Node, TTLSeconds: 60}, &token); err != nil {
-		return sidecar.Addresses{}, err
-	}
-	config.Gateway, config.DataDir, config.JoinToken = m.gatewayURL, m.path(config.Node), token.Token
-	config.Now, config.Logger, config.Drain = m.Now, m.logger, 100*time.Millisecond
-	return launch(ctx, m, func(ctx context.Context, ready func(sidecar.Addresses)) error {
-		config.Ready = ready
-		return sidecar.Run(ctx, config)
-	})
-}
-
-// launch runs one part until the mesh stops, and returns what it reports once it is ready.
-func launch[T any](ctx context.Context, m *mesh, run func(context.Context, func(T)) error) (reported T, err error) {
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	ready, done := make(chan T, 1), make(chan error, 1)
-	go func() {
-		defer close(done)
-		done <- run(running, func(v T) { ready <- v })
-	}()
-	m.stops = append(m.stops, func() error { stop(); return <-done })
-	select {
-	case reported = <-ready:
-	case err = <-done:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	return reported, err
+	config.DataDir, config.Logger, config.Drain = m.path(config.Node), m.logger, 100*time.Millisecond
+	addresses, stop, err := m.local.StartSidecar(ctx, config)
+	m.stops = append(m.stops, stop)
+	return addresses, err
 }
 
 func (m *mesh) invite() {

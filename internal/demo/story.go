@@ -44,7 +44,7 @@ Neither has any irca code. Each has a sidecar, and a gateway decides who may cal
   gateway       %s
   bank          %s, behind its sidecar at %s
   credit-agent  an MCP client, whose sidecar is at %s
-`, m.gatewayURL, m.bankURL, m.ingress, m.egress)
+`, m.local.URL, m.bankURL, m.ingress, m.egress)
 	s := &story{mesh: m, agent: agent}
 	for _, scene := range []func(context.Context) error{s.find, s.mint, s.call, s.tamper, s.replay, s.pry, s.review} {
 		if err := scene(ctx); err != nil {
