@@ -54,6 +54,7 @@ type Config struct {
 	Egress      string
 	EgressToken string
 	Stdio       *Stdio
+	Settled     <-chan struct{} // optional: see egress.Config
 
 	AdminListen string // optional
 

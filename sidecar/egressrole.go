@@ -40,7 +40,7 @@ func (r *egressRole) open(config Config) (address string, err error) {
 
 func (r *egressRole) start(in *instance) error {
 	r.instance = in
-	r.egress = egress.New(egress.Config{Channels: in.Channels, Gateway: in.gateway, Identity: in.membership.Source(), State: in.state, Now: in.Now, Logger: in.Logger})
+	r.egress = egress.New(egress.Config{Channels: in.Channels, Gateway: in.gateway, Identity: in.membership.Source(), State: in.state, Settled: in.Settled, Now: in.Now, Logger: in.Logger})
 	return nil
 }
 
