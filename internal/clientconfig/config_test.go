@@ -83,9 +83,10 @@ func TestFormats(t *testing.T) {
 
 func TestFaultyFiles(t *testing.T) {
 	for text, want := range map[string]string{
-		"":   "is empty",
-		"[]": "one JSON object",
-		"{}": "lists no servers",
+		"":                 "is empty",
+		"```json\n{}\n```": "Markdown fence",
+		"[]":               "one JSON object",
+		"{}":               "lists no servers",
 		"{\"mcpServers\": {\r\n\"a\": {},\r\n// c\r\n\"a\": {}}}":      `c.json:4: duplicate key "a"`,
 		"{\"servers\": {\"a\": {\"env\": {\"K\": 1,\n\"K\": 2}}}}":     `c.json:2: duplicate key "K"`,
 		"{\"mcpServers\": {\"a\": {\"env\": {\n\"K\": " + secret + "}": "c.json:2:6: not valid JSON",

@@ -68,7 +68,7 @@ func (r *clientReader) read(s *Server, members object) error {
 
 	x := &expander{clientReader: r, server: s}
 	var err error
-	switch kind := strings.ToLower(e.kind); {
+	switch kind := strings.ToLower(strings.TrimSpace(e.kind)); {
 	case !slices.Contains([]string{"", "stdio", "local", "http", "streamable-http", "streamablehttp", "streamable_http", "sse"}, kind):
 		return fmt.Errorf(`the type %.20q is not served: use "stdio", "http" or "sse"`, kind)
 	case (e.command == "") == (e.url == ""):

@@ -44,6 +44,8 @@ func readObject(path string, relaxed bool) (root object, err error) {
 		return nil, fmt.Errorf("%s is not UTF-8 text: save it as UTF-8", path)
 	case strings.TrimSpace(text) == "":
 		return nil, fmt.Errorf("%s is empty: name the file that lists your MCP servers", path)
+	case strings.HasPrefix(strings.TrimSpace(text), "```"):
+		return nil, fmt.Errorf("%s starts with a Markdown fence: remove the lines with ```", path)
 	case strings.Count(text, "[")+strings.Count(text, "{") > maxBrackets:
 		return nil, fmt.Errorf("%s has more than %d objects and lists: copy its servers to a file of their own", path, maxBrackets)
 	}

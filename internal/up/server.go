@@ -33,9 +33,10 @@ type server struct {
 	redactor *strings.Replacer
 	decided  atomic.Bool // it has come up or failed
 
-	mu      sync.Mutex
-	stderr  []string
-	serving bool
+	mu          sync.Mutex
+	stderr      []string
+	serving     bool
+	unexplained bool // the last failure was told without stderr
 }
 
 func newServer(h *host, entry clientconfig.Server) *server {
@@ -132,11 +133,11 @@ func (s *server) up(tools int) {
 	fmt.Fprintf(s.host.log, "%s: up, with %s\n", s.Node, count(tools, "tool"))
 }
 
-// crashed is silent about a server that is not up, whose retries would fill the log.
+// crashed is silent about the retries of a server that is not up, unless its failure was told before its stderr had come.
 func (s *server) crashed(why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.serving {
+	if s.serving || s.unexplained && len(s.stderr) > 0 {
 		s.tell("lost a process", why)
 	}
 }
@@ -145,7 +146,7 @@ func (s *server) fail(what, why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.serving || !s.decided.Load() {
-		s.tell(what, strings.TrimPrefix(why, "waiting for the upstream: "))
+		s.tell(what, strings.TrimPrefix(strings.TrimPrefix(why, "waiting for the upstream: "), "request not sent: "))
 	}
 	s.serving = false
 	s.decide()
@@ -155,7 +156,7 @@ func (s *server) fail(what, why string) {
 func (s *server) tell(what, why string) {
 	first := fmt.Sprintf("%s: %s: %s", s.Node, what, s.clean(why))
 	fmt.Fprintln(s.host.log, strings.Join(append([]string{first}, s.stderr...), "\n  | "))
-	s.stderr = nil
+	s.stderr, s.unexplained = nil, len(s.stderr) == 0
 }
 
 // A serverLog follows a server in its sidecar's log, and keeps its secrets out of that log.
