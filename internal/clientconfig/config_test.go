@@ -135,6 +135,7 @@ func TestEntries(t *testing.T) {
 		{cursor, `{"url": "http://127.0.0.1:8472/mcp/all"}`, Server{Self: true}},
 
 		{vscode, `{"command": "x", "env": {"K": "${input:db.pass}"}}`, Server{Problem: "set IRCA_INPUT_DB_PASS"}},
+		{vscode, `{"command": "${input:Port}"}`, Server{Problem: `has no id "Port"`}},
 		{vscode, `{"command": "x", "envFile": "${env:UNSET}/e"}`, Server{Problem: "UNSET is not set"}},
 		{portable, `{"url": "${UNSET}/mcp"}`, Server{Problem: "UNSET is not set"}},
 		{vscode, `{"command": "${config:python.path}"}`, Server{Problem: "only the editor knows"}},
@@ -150,7 +151,7 @@ func TestEntries(t *testing.T) {
 		{cursor, `7`, Server{Problem: "must be an object"}},
 	} {
 		key := map[bool]string{true: "servers", false: "mcpServers"}[test.file == vscode]
-		text := fmt.Sprintf(`{"inputs": [{"id": "port", "default": 80}], %q: {"a": %s, "b": {"command": "fine"}}}`, key, test.entry)
+		text := fmt.Sprintf(`{"inputs": [{"id": "port", "default": 80}, {"id": "db.pass"}], %q: {"a": %s, "b": {"command": "fine"}}}`, key, test.entry)
 		servers := mustRead(t, write(t, filepath.Join(dir, test.file), text)).Servers
 		if checkServer(t, test.entry, servers[0], test.want); !servers[1].Runs() {
 			t.Errorf("%s cost the other server", test.entry)

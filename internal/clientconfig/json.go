@@ -121,7 +121,8 @@ type fields struct {
 func (o object) loosely() *fields  { return &fields{rest: maps.Clone(o), loose: true} }
 func (o object) strictly() *fields { return &fields{rest: maps.Clone(o)} }
 
-func (f *fields) take(name string, into any) (found bool) {
+func (f *fields) take(name string, into any) {
+	found := false
 	for key, value := range f.rest {
 		if key != name && (!f.loose || !strings.EqualFold(key, name)) {
 			continue
@@ -140,7 +141,6 @@ func (f *fields) take(name string, into any) (found bool) {
 			f.err = cmp.Or(f.err, fmt.Errorf("%q %w", name, err))
 		}
 	}
-	return found
 }
 
 // hasNull finds what would decode as an empty string.

@@ -86,7 +86,7 @@ func checkSchema(f *fields, want string) error {
 // closed returns the first fault, counting members that were not taken.
 func (f *fields) closed() error {
 	if f.err == nil && len(f.rest) > 0 {
-		return fmt.Errorf("Agent Plugins 1.0.0 does not allow %.200q here", f.rest.names())
+		return fmt.Errorf("%.200q is not allowed here by Agent Plugins 1.0.0", f.rest.names())
 	}
 	return f.err
 }

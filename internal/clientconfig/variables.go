@@ -106,11 +106,12 @@ func (x *expander) input(id string) string {
 	if _, ok := Lookup(x.environ, InputVariable(id)); ok {
 		return x.variable(InputVariable(id))
 	}
-	for _, in := range x.inputs {
-		if in.ID == id && in.Default != nil {
-			x.server.Expanded = append(x.server.Expanded, string(*in.Default))
-			return string(*in.Default)
-		}
+	switch i := slices.IndexFunc(x.inputs, func(in input) bool { return in.ID == id }); {
+	case i < 0:
+		return x.fail(`"inputs" has no id %.80q: add it there, or set %.100s`, id, InputVariable(id))
+	case x.inputs[i].Default != nil:
+		x.server.Expanded = append(x.server.Expanded, string(*x.inputs[i].Default))
+		return string(*x.inputs[i].Default)
 	}
 	return x.fail("irca cannot ask for ${input:%.80s}: set %.100s to its value, or let VS Code start irca with the stdio entry that irca prints", id, InputVariable(id))
 }

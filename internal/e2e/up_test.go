@@ -41,6 +41,7 @@ func TestUpServesAConfigurationAsItIs(t *testing.T) {
 	old.AddTool(&sdk.Tool{Name: "ancient", InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
 	l := newLaptop(t, "project/.vscode/mcp.json", "\ufeff"+strings.ReplaceAll(fmt.Sprintf(`{
 		// What VS Code lets people write.
+		"inputs": [{"id": "key"}, {"id": "other"}],
 		"servers": {
 			"Time Zones": {"command": %q},
 			"mine": {ABOUT, "cwd": "${workspaceFolder}/src", "envFile": ".env", "env": {"PORT": 8080, "TERM": null, "KEY": "${input:key}"}},

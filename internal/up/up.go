@@ -113,7 +113,7 @@ func pluginData(dir string) string { return filepath.Join(dir, "plugin-data") }
 // writeDefaultPolicy leaves a policy that is there, since the user may have edited it.
 func (s *Setup) writeDefaultPolicy() error {
 	if _, err := os.Lstat(s.PolicyFile); s.options.Policy != "" || !errors.Is(err, fs.ErrNotExist) {
-		return nil //nolint:nilerr // the gateway reports a file that it cannot read
+		return nil // the gateway reports a file that it cannot read
 	}
 	return datadir.WriteFile(s.PolicyFile, defaultPolicy)
 }
