@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -15,10 +16,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"irca/internal/meshtest"
 	"irca/internal/pytool"
+	"irca/internal/wire"
 )
 
 const oneServer = `{"mcpServers": {"a": {ABOUT, "env": {"STUBBORN": 1}}}}`
@@ -85,11 +88,15 @@ func TestUpServesAConfigurationAsItIs(t *testing.T) {
 
 	meshtest.MustRun(t, "revoke", "capability", "mine/about", "--wait", "--data", l.data())
 	_, err := w.CallTool(t.Context(), &sdk.CallToolParams{Name: "mine__about"})
-	if err == nil {
-		t.Error("a revoked tool ran")
+	var refusal wire.Refusal
+	if failure, ok := errors.AsType[*jsonrpc.Error](err); !ok || json.Unmarshal(failure.Data, &refusal) != nil {
+		t.Fatalf("a revoked tool gave %v", err)
 	}
 	w.Close()
 	l.awaitNothingLeft()
+	if why := meshtest.MustRun(t, "why", refusal.ID, "--data", l.data()); !strings.Contains(why, "revoked") {
+		t.Errorf("irca why says:\n%s", why)
+	}
 	meshtest.MustRun(t, "audit", "verify", "--data", l.data())
 	if trail := meshtest.MustRun(t, "audit", "show", "--data", l.data()); !strings.Contains(trail, "time-zones/get_current_time") {
 		t.Errorf("the audit log lacks the call:\n%s", trail)
@@ -239,6 +246,9 @@ func TestUpFollowsTheGivenPolicy(t *testing.T) {
 	w.mustList("a__about")
 	w.awaitLog("the policy has no node c")
 	refused("is in use for")
+
+	l.write("mcp.json", `{"mcpServers": {"d": {"command": "other"}}}`)
+	l.open("--policy", policy).awaitLog("Close every window to apply the change")
 }
 
 func TestUpRunsAPlugin(t *testing.T) {

@@ -17,6 +17,9 @@ import (
 	"irca/sidecar/egress"
 )
 
+// copySuffix marks the copy of a file, which its client does not read.
+const copySuffix = ".irca.json"
+
 // printWelcome says what runs, and what to paste. address is where this window listens, if it does.
 func (s *Setup) printWelcome(w io.Writer, address string) {
 	running, local := 0, 0
@@ -38,15 +41,18 @@ func (s *Setup) printWelcome(w io.Writer, address string) {
 		b.WriteString(" (for other clients: Claude Desktop's file takes only the above)")
 	}
 	fmt.Fprintf(&b, ":\n\n%s\n", s.snippet(s.httpEntry(address)))
-	if s.Format == clientconfig.Plugin {
+	switch {
+	case s.Format == clientconfig.Plugin:
 		b.WriteString("Do not also install the plugin's servers in the client, which would run them ungoverned.\n")
-	} else {
+	case strings.HasSuffix(s.Path, copySuffix):
+		b.WriteString("Leave irca as the only server in your client's own file. It would run any other ungoverned.\n")
+	default:
 		fmt.Fprintf(&b, `Your client also starts the other servers in its file, ungoverned. To stop that, copy the file to
 %s beside it, give irca up the copy instead, and leave irca as the original's only server.
-`, strings.TrimSuffix(filepath.Base(s.Path), ".json")+".irca.json")
+`, strings.TrimSuffix(filepath.Base(s.Path), ".json")+copySuffix)
 	}
 	if local > 0 {
-		b.WriteString("A local server runs one process to watch its tools, and one more for each window that calls it.\n")
+		b.WriteString("A local server runs one process to watch its tools, and at most one more for each window that calls it.\n")
 	}
 	fmt.Fprintf(&b, "\nPolicy:  %s\nInspect: irca status --data %s\n         (also revoke, why and audit show)\n\n", s.PolicyFile, shellWord(s.Dir))
 	_, _ = io.WriteString(w, b.String())

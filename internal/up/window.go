@@ -56,7 +56,8 @@ func (s *Setup) Run(ctx context.Context) error {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer stop(nil)
-	settled := make(chan struct{})
+	welcomed, settled := make(chan struct{}), make(chan struct{})
+	watching.Go(func() { stop(s.watch(ctx, host, welcomed, settled)) })
 	config := sidecar.Config{Node: clientNode, DataDir: slot, Drain: drain, Settled: settled, Logger: newLogger(o.Log, o.Verbose).With("node", clientNode)}
 	out := o.Out
 	if o.Stdio {
@@ -69,7 +70,7 @@ func (s *Setup) Run(ctx context.Context) error {
 		if s.printSkipped(o.Log); state.ServerSum != s.serverSum() {
 			fmt.Fprintln(o.Log, "The servers were started by another window, from other settings than these. Close every window to apply the change.")
 		}
-		watching.Go(func() { stop(s.watch(ctx, host, settled)) })
+		close(welcomed)
 	}
 	mesh := localmesh.Mesh{Dir: s.Dir, URL: state.Gateway, Now: o.Now}
 	switch err := mesh.RunSidecar(ctx, config); {
@@ -120,9 +121,19 @@ func takeSlot(dir string) (slot string, release io.Closer, err error) {
 	return "", nil, fmt.Errorf("none of the %d places for a window is free: %w", maxWindows, err)
 }
 
-// watch copies the host's log until ctx or the host ends, and closes settled once waiting for servers is over.
-func (s *Setup) watch(ctx context.Context, host *link, settled chan<- struct{}) error {
+// watch runs until ctx or the host ends. It copies the host's log below the
+// welcome, and closes settled once waiting for servers is over.
+func (s *Setup) watch(ctx context.Context, host *link, welcomed <-chan struct{}, settled chan<- struct{}) error {
 	log := s.options.Log
+	for waiting := true; waiting && isHeld(host.host); {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-welcomed:
+			waiting = false
+		case <-time.After(idlePoll):
+		}
+	}
 	for pause := eagerPoll; ; {
 		alive := isHeld(host.host)
 		if host.copyLog(log); !alive {
