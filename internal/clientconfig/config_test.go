@@ -123,8 +123,7 @@ func TestEntries(t *testing.T) {
 			Server{Command: []string{"x"}, Env: []string{"A=file", "B=file", "B=1.50", "C=true", "D"}, Dir: dir + "/sub"}},
 		{cursor, `{"command": "npx -y server"}`, command("npx", "-y", "server")},
 		{cursor, `{"command": "` + spaced + `", "args": null}`, command(spaced)},
-		{cursor, `{"serverUrl": "https://h", "headers": {"X-Key": "${env:TOKEN}", "Accept": "*/*"}}`, Server{URL: "https://h/", Header: hop.Header{{Name: "X-Key", Value: secret}}}},
-		{cursor, `{"url": "https://h/sse?k=1"}`, Server{URL: "https://h/sse?k=1", SSE: true}},
+		{cursor, `{"serverUrl": "https://h", "headers": {"X-Key": "${env:TOKEN}"}}`, Server{URL: "https://h/", Header: hop.Header{{Name: "X-Key", Value: secret}}}},
 		{vscode, `{"type": "sse", "url": "https://h/events"}`, Server{URL: "https://h/events", SSE: true}},
 		{vscode, `{"type": "http", "url": "unix:///run/s.sock#/mcp"}`, Server{URL: "unix:/run/s.sock:/mcp"}},
 

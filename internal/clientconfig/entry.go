@@ -174,7 +174,7 @@ func (x *expander) remote(e clientEntry, kind string) (err error) {
 	default:
 		s.URL = endpoint(u)
 	}
-	s.SSE = kind == "sse" || kind == "" && strings.HasSuffix(strings.TrimSuffix(u.Path, "/"), "/sse")
+	s.SSE = kind == "sse"
 	headers := map[string]string{}
 	for name, value := range e.headers {
 		if value != nil {
@@ -193,9 +193,6 @@ func endpoint(u *url.URL) string {
 	return u.String()
 }
 
-// transportHeaders are made anew for each request, whatever a configuration says.
-var transportHeaders = []string{"accept", "accept-encoding", "connection", "content-length", "content-type", "host", "last-event-id", "mcp-method", "mcp-name", "mcp-protocol-version", "mcp-session-id", "transfer-encoding"}
-
 func header(values map[string]string) (h hop.Header, err error) {
 	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -207,10 +204,8 @@ func header(values map[string]string) (h hop.Header, err error) {
 			return nil, fmt.Errorf("the header %s has a line break or another control character", name)
 		case seen[lower]:
 			return nil, fmt.Errorf("the header %s is there twice, in different letter case", name)
-		case !slices.Contains(transportHeaders, lower):
-			h = append(h, hop.Field{Name: name, Value: strings.TrimSpace(values[name])})
 		}
-		seen[lower] = true
+		h, seen[lower] = append(h, hop.Field{Name: name, Value: strings.TrimSpace(values[name])}), true
 	}
 	return h, nil
 }

@@ -50,7 +50,8 @@ func TestUpServesAConfigurationAsItIs(t *testing.T) {
 			"mine": {ABOUT, "cwd": "${workspaceFolder}/src", "envFile": ".env", "env": {"PORT": 8080, "TERM": null, "KEY": "${input:key}"}},
 			"web": {"type": "http", "url": %q, "headers": {"Authorization": "Bearer ${input:key}"}},
 			"old": {"type": "sse", "url": %q, "headers": {"Authorization": "Bearer ${input:key}"}},
-			"dead": {"command": "sh", "args": ["-c", "echo no licence for $KEY >&2; exit 3"], "env": {"KEY": "${input:key}"}},
+			"dead": {"command": "sh", "args": ["-c", "echo no licence for $KEY or $1 >&2; exit 3", "--token", "also-secret"], "env": {"KEY": "${input:key}"}},
+			"locked": {"url": %[2]q},
 			"absent": {"command": "no-such-program"},
 			"unasked": {ABOUT, "env": {"KEY": "${input:other}"}},
 			"off": {ABOUT, "disabled": true},
@@ -80,7 +81,7 @@ func TestUpServesAConfigurationAsItIs(t *testing.T) {
 		}
 	}
 	for _, text := range []string{
-		"dead: failed", "| no licence for [hidden]", "absent: failed", "set IRCA_INPUT_OTHER", "it is disabled", "it is irca up itself",
+		"dead: failed", "| no licence for ${KEY} or [hidden]", "absent: failed", `token in the entry's "headers"`, "set IRCA_INPUT_OTHER", "it is disabled", "it is irca up itself",
 		"also runs those directly", `"servers": {`, `"IRCA_INPUT_KEY": "${input:key}"`, "irca status --data " + l.data(),
 	} {
 		w.awaitLog(text)

@@ -146,7 +146,10 @@ func (s *server) fail(what, why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.serving || !s.decided.Load() {
-		s.tell(what, strings.TrimPrefix(strings.TrimPrefix(why, "waiting for the upstream: "), "request not sent: "))
+		s.tell(what, strings.NewReplacer( // a sidecar's words, for someone who knows only their configuration
+			"waiting for the upstream: ", "", "request not sent: ", "",
+			"give the sidecar a valid credential with --bearer-file or --header-file", `put a valid token in the entry's "headers"`,
+		).Replace(why))
 	}
 	s.serving = false
 	s.decide()
