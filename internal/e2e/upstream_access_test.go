@@ -93,7 +93,7 @@ func TestUpstreamCredentials(t *testing.T) {
 	for _, code := range []int32{http.StatusUnauthorized, http.StatusForbidden} {
 		status.Store(code)
 		for _, a := range call() {
-			if a.MustBe(t, wire.UpstreamUnavailable); a.Status != http.StatusOK || a.Header.Get("WWW-Authenticate") != "" {
+			if refusal := a.MustBe(t, wire.UpstreamUnavailable); a.Status != http.StatusOK || a.Header.Get("WWW-Authenticate") != "" || !strings.Contains(refusal.Message, "--bearer-file") {
 				t.Errorf("HTTP %d became %v %v", code, a.Header, a)
 			}
 		}

@@ -115,7 +115,7 @@ func TestAnswersInAnyFraming(t *testing.T) {
 	})
 
 	t.Run("a wrong length is never taken for a result", func(t *testing.T) {
-		for _, off := range []int{9} {
+		for _, off := range []int{-9, -1, 9} {
 			use(unframed(func(answer string) string {
 				return fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(answer)+off, answer)
 			}))

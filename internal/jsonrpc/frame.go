@@ -6,6 +6,8 @@ package jsonrpc
 
 import (
 	"bytes"
+	"errors"
+	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -36,6 +38,7 @@ type Frame struct {
 	Method string
 
 	IsResponse, IsError bool
+	IsCut               bool // the text ends in the middle of the message
 
 	ID           Span
 	Body         Span // the result, error or params, if it could be read to its end
@@ -58,9 +61,9 @@ func (f *Frame) Failed() bool { return f.IsError || string(f.At(f.ToolError)) ==
 // withheld here would leave a finished call unanswered.
 func Scan(text []byte) (f Frame, ok bool) {
 	f.Text = text
-	s := scanner{jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
+	s := newScanner(text)
 	var version, method Span
-	s.object(new(Span), func(name string) bool {
+	complete := s.object(new(Span), func(name string) bool {
 		switch name {
 		case "jsonrpc":
 			return s.value(&version)
@@ -76,6 +79,7 @@ func Scan(text []byte) (f Frame, ok bool) {
 		}
 		return s.skip()
 	})
+	f.IsCut = !complete && errors.Is(newScanner(text).SkipValue(), io.ErrUnexpectedEOF)
 	if f.IsResponse {
 		f.Token, f.Cancelled = Span{}, Span{} // a result may use these names for anything
 		return f, f.ID.Exists()
@@ -93,6 +97,10 @@ func Scan(text []byte) (f Frame, ok bool) {
 
 // A scanner's methods each consume one value, and report whether they could.
 type scanner struct{ *jsontext.Decoder }
+
+func newScanner(text []byte) scanner {
+	return scanner{jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
+}
 
 func (s scanner) body(f *Frame) bool {
 	return s.object(&f.Body, func(name string) bool {

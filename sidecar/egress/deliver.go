@@ -32,6 +32,8 @@ type delivery struct {
 	salt    string
 	inDoubt bool // an earlier attempt at a write may have run
 	waited  bool // for instances that had all failed
+
+	unavailable error // the last ingress's account of why its server could not be used
 }
 
 // deliver gets a DET and has attempt use it, again if that is safe and could
@@ -111,6 +113,9 @@ func (d *delivery) afterGatewayRefusal(err error) (again bool) {
 func (d *delivery) afterFailure(l link, reused bool, err error) (again bool) {
 	_, refused := errors.AsType[*wire.Refusal](err)
 	unreachable := errors.Is(err, hop.ErrNotSent) || wire.IsRefusal(err, wire.UpstreamUnavailable)
+	if refused && unreachable {
+		d.unavailable = err
+	}
 	switch {
 	case wire.IsRefusal(err, wire.OutcomeUnknown):
 		return false
@@ -135,6 +140,9 @@ func (d *delivery) afterFailure(l link, reused bool, err error) (again bool) {
 func (d *delivery) refusal(err error) error {
 	if d.inDoubt && !wire.IsRefusal(err, wire.OutcomeUnknown) {
 		return errInterrupted(err)
+	}
+	if d.unavailable != nil && wire.IsRefusal(err, wire.UpstreamUnavailable) {
+		err = d.unavailable // the gateway knows only that no instance is left
 	}
 	return wire.AsRefusal(err, wire.UpstreamUnavailable, "the node cannot be reached; try again later")
 }

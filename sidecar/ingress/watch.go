@@ -31,7 +31,7 @@ func (in *Ingress) watch(resp *hop.Response, pass *guard.Pass, m *mcp.Message) i
 			switch {
 			case frame.IsResponse && !whole:
 				w.finish(ledger.Outcome{Failed: frame.IsError})
-			case frame.IsResponse && jsonrpc.Key(frame.At(frame.ID)) == id:
+			case frame.IsResponse && !frame.IsCut && jsonrpc.Key(frame.At(frame.ID)) == id:
 				if err := pass.Started(frame, in.PerCaller); err != nil {
 					in.Logger.Error("could not store whose a task is, so nobody can reach it", "decision", pass.Claims.DecisionID, "error", err)
 				}

@@ -15,6 +15,8 @@ const MaxMessage = 64 << 20
 // ErrMessageTooLarge is returned for a message past MaxMessage.
 var ErrMessageTooLarge = errors.New("the server's message is larger than 64 MiB")
 
+var errMessageCut = errors.New("the server's message is cut short, as by a wrong Content-Length")
+
 // A Reader returns the messages of a response one at a time.
 type Reader struct {
 	body     io.Reader
@@ -30,7 +32,9 @@ func NewReader(resp *hop.Response) *Reader {
 	r.splitter = NewSplitter(resp, MaxMessage, func(message []byte, whole bool) {
 		if !whole {
 			r.err = ErrMessageTooLarge
-		} else if frame, ok := jsonrpc.Scan(message); ok && r.err == nil {
+		} else if frame, ok := jsonrpc.Scan(message); ok && frame.IsCut {
+			r.err = errMessageCut
+		} else if ok && r.err == nil {
 			r.pending = append(r.pending, frame)
 		}
 	})
