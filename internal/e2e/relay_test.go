@@ -197,11 +197,11 @@ func TestServersAskClientsOfEitherEra(t *testing.T) {
 	})
 
 	t.Run("all rounds have the caller's key", func(t *testing.T) {
-		for _, name := range []string{"ann", "bob"} { // a repeat with the same answers gets the stored outcome
+		for _, isRepeat := range []bool{false, true} { // with the same answers, it gets the stored outcomes and the tool logs nothing
 			agent, logs := interviewee(t, httpDoor(egress), "/mcp", mcp.Legacy, "ann", func(string) {})
 			got, err := agent.text(t.Context(), &sdk.CallToolParams{Name: "call_tool", Arguments: map[string]any{"capability": "modern/interview", "idempotency_key": "k"}})
-			if got != "ann ann file:///ann" || name == "bob" && len(logs) > 0 {
-				t.Errorf("%s got %q, %v and %d log messages", name, got, err, len(logs))
+			if got != "ann ann file:///ann" || isRepeat && len(logs) > 0 {
+				t.Errorf("repeat %t: got %q, %v and %d log messages", isRepeat, got, err, len(logs))
 			}
 		}
 	})

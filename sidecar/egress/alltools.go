@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"strings"
 	"sync/atomic"
 
@@ -11,6 +12,7 @@ import (
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
+	"irca/sidecar/mcp"
 )
 
 // Model providers accept tool names of up to 64 letters, digits, '_' and '-'.
@@ -122,5 +124,9 @@ func (t allTools) call(ctx context.Context, r request) (*hop.Response, error) {
 		}
 	}
 	d := r.callOf(capability.String(), r.http.Header.Get(IdempotencyHeader))
-	return t.relay(ctx, &call{delivery: d, first: r, name: capability.Name, arguments: r.Arguments()})
+	resp, err := t.relay(ctx, &call{delivery: d, first: r, name: capability.Name, arguments: r.Arguments()})
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok && refusal.Reason == wire.InvalidArguments {
+		return r.Answer(mcp.ToolRefusal(refusal)), nil
+	}
+	return resp, err
 }

@@ -74,7 +74,7 @@ type Egress struct {
 func New(config Config) *Egress {
 	e := &Egress{Config: config, peers: peers{identity: config.Identity, state: config.State}}
 	e.sessions.open = map[party]*conversation{}
-	e.questions.open, e.questions.timeout = map[string]*question{}, questionTimeout
+	e.questions.open = map[string]*question{}
 	e.streams, e.endStreams = context.WithCancel(context.Background())
 	return e
 }

@@ -12,6 +12,7 @@ import (
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
+	"irca/sidecar/mcp"
 )
 
 // The two tools of /mcp.
@@ -131,6 +132,5 @@ func errorResult(text string) jsonrpc.Object { return toolResult(text).With("isE
 
 func refusalResult(r *wire.Refusal) jsonrpc.Object {
 	failure := jsonrpc.Object{}.WithText("id", r.ID).WithText("reason", string(r.Reason)).WithText("message", r.Message)
-	return errorResult(r.Error()+" (id "+r.ID+")").With("structuredContent", jsonrpc.Object{}.With("error", failure.JSON()).JSON()).
-		With("_meta", jsonrpc.Object{}.With(RefusalKey, failure.JSON()).JSON())
+	return mcp.ToolRefusal(r).With("structuredContent", jsonrpc.Object{}.With("error", failure.JSON()).JSON())
 }

@@ -99,8 +99,6 @@ func (c *call) ask(method string, params []byte) ([]byte, error) {
 
 // questions holds those that clients have yet to answer.
 type questions struct {
-	timeout time.Duration
-
 	mu   sync.Mutex
 	open map[string]*question
 }
@@ -115,7 +113,7 @@ func (qs *questions) add(q *question, c *call) bool {
 	}
 	q.id, q.call = wire.NewID(), c
 	qs.open[q.id] = q
-	q.expiry = time.AfterFunc(qs.timeout, func() {
+	q.expiry = time.AfterFunc(questionTimeout, func() {
 		if qs.take(func(other *question) bool { return other == q }) == nil {
 			return
 		}
