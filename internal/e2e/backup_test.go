@@ -119,3 +119,27 @@ func TestARollbackByHandIsNotQuiet(t *testing.T) {
 		t.Errorf("status does not warn:\n%s", status)
 	}
 }
+
+func TestAKeyFromAfterTheBackupDoesNotRunAtAnotherReplica(t *testing.T) {
+	t.Parallel()
+	b := startBank(t)
+	agent, spare := b.Egress("agent"), b.Ingress("bank", "--upstream", b.server.URL)
+	spare.Stop()
+	backup := filepath.Join(t.TempDir(), "backup")
+	b.Operate("backup", backup)
+	agent.CallOnce("bank/note", `{}`, "key").MustBeOK(t)
+
+	b.ingress.Stop()
+	b.Gateway.Kill()
+	b.Operate("restore", backup)
+	b.StartGateway()
+	spare.Resume()
+	meshtest.Eventually(t, "the mesh works again", func() bool { return agent.Call("bank/score", `{}`).OK() })
+	before := len(b.server.Calls())
+	agent.CallOnce("bank/note", `{}`, "key").MustBe(t, wire.OutcomeUnknown)
+	b.ingress.Resume()
+	agent.CallOnce("bank/note", `{}`, "key").MustBeOK(t)
+	if len(b.server.Calls()) != before {
+		t.Error("the key ran again")
+	}
+}

@@ -25,8 +25,20 @@ LIFETIME = timedelta(seconds=60)
 SKEW = timedelta(seconds=5)
 
 REQUIRED = dict.fromkeys(
-    ["iss", "sub", "aud", "jti", "iat", "exp", "permitted_action"]
-    + ["binding", "effect", "tenant", "decision_id", "boot"],
+    [
+        "iss",
+        "sub",
+        "aud",
+        "jti",
+        "iat",
+        "exp",
+        "permitted_action",
+        "binding",
+        "effect",
+        "tenant",
+        "decision_id",
+        "boot",
+    ],
     str,
 )
 PRESENT: dict[str, type] = {
@@ -131,8 +143,7 @@ def canonical_request(text: str) -> str:
             meta = {
                 key: value
                 for key, value in meta.items()
-                if key not in TRANSPORT_KEYS
-                and not key.startswith("io.modelcontextprotocol/")
+                if key not in TRANSPORT_KEYS and not key.startswith("io.modelcontextprotocol/")
             }
         if meta not in (None, {}):
             params["_meta"] = meta

@@ -21,16 +21,12 @@ async def call(client: Client, name: str, arguments: dict[str, Any]) -> Any:
 
 
 async def visit(plan: dict[str, Any]) -> dict[str, Any]:
-    server = plan.get("url") or StdioServerParameters(
-        command=plan["command"][0], args=plan["command"][1:]
-    )
+    server = plan.get("url") or StdioServerParameters(command=plan["command"][0], args=plan["command"][1:])
     async with Client(server, mode=plan["mode"], read_timeout_seconds=30) as client:
         return {
             "version": client.protocol_version,
             "tools": [tool.name for tool in (await client.list_tools()).tools],
-            "results": [
-                await call(client, c["name"], c["arguments"]) for c in plan["calls"]
-            ],
+            "results": [await call(client, c["name"], c["arguments"]) for c in plan["calls"]],
         }
 
 
