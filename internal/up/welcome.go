@@ -52,7 +52,7 @@ func (s *Setup) printWelcome(w io.Writer, address string) {
 `, strings.TrimSuffix(filepath.Base(s.Path), ".json")+copySuffix)
 	}
 	if local > 0 {
-		b.WriteString("A local server runs one process to watch its tools, and at most one more for each window that calls it.\n")
+		b.WriteString("A local server runs one process to watch its tools, and usually one more for each client that calls it.\n")
 	}
 	fmt.Fprintf(&b, "\nPolicy:  %s\nInspect: irca status --data %s\n         (also revoke, why and audit show)\n\n", s.PolicyFile, shellWord(s.Dir))
 	_, _ = io.WriteString(w, b.String())
