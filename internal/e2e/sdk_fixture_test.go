@@ -168,6 +168,7 @@ func connectSDK(t *testing.T, door egressDoor, path, version string) sdkAgent {
 	})
 }
 
+//nolint:staticcheck // roots are deprecated, and still in use
 func connectWith(t *testing.T, door egressDoor, path, version string, options sdk.ClientOptions, roots ...*sdk.Root) sdkAgent {
 	t.Helper()
 	a := sdkAgent{path: path, progress: make(chan any, 16)}

@@ -38,9 +38,10 @@ func (e *Egress) keepListening(v *conversation, open chan struct{}) {
 	defer cancel()
 	go func() {
 		opened := sync.OnceFunc(func() { close(open) })
-		for e.readStream(ctx, v, opened) && pause(ctx, listenWait) {
+		defer opened()
+		for again := true; again; {
+			again = e.readStream(ctx, v, opened) && pause(ctx, listenWait)
 		}
-		opened()
 	}()
 	for idle := false; !idle && pause(ctx, listenLinger); {
 		e.sessions.mu.Lock()

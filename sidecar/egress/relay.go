@@ -84,7 +84,9 @@ func (t *turn) put(q *question) net.Buffers {
 	if !t.call.client.isModern() {
 		return net.Buffers{jsonrpc.AppendLine(nil, jsonrpc.Request(strictjson.Quote(q.id), q.method, q.params))}
 	}
-	t.held = true
+	if t.held = true; len(q.params) == 0 {
+		q.params = []byte("{}") // the Go SDK cannot read an entry without them
+	}
 	requests := jsonrpc.Object{}.With(inputName, jsonrpc.Object{}.WithText("method", q.method).With("params", q.params).JSON())
 	result := jsonrpc.Object{}.WithText("resultType", "input_required").With("inputRequests", requests.JSON()).WithText("requestState", q.id)
 	return net.Buffers{jsonrpc.AppendLine(nil, jsonrpc.Result(t.request.ID, result.JSON()))}
