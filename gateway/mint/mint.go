@@ -22,6 +22,8 @@ type Mint struct {
 	Store    *store.Store
 	Audit    *audit.Log
 	Now      func() time.Time
+
+	twins twins
 }
 
 // Authorize returns a DET. A *wire.Refusal is a "no"; any other error is the gateway's fault.
@@ -72,11 +74,10 @@ func (m *Mint) choose(caller registry.Caller, req wire.AuthorizeRequest, routes 
 	case req.IdempotencyKey != "" && isWrite:
 		return m.place(caller, req, routes, claims)
 	}
-	if allowed := allowedBy(req, routes); claims.Effect == wire.Critical && len(allowed) > 1 {
-		// Only a ledger that saw the first call can refuse its twin.
-		routes = []registry.Route{rendezvous(keyUse(caller, req).Key, allowed)}
-	}
 	route, err := pick(req, routes)
+	if claims.Effect == wire.Critical {
+		route, err = m.twins.route(keyUse(caller, req).Key, req, routes, claims.DecisionID, m.Now())
+	}
 	if err == nil && claims.Effect != wire.Read {
 		claims.IdempotencyKey, claims.TransientKey, claims.FirstBoot = claims.DecisionID, true, route.Target.Boot
 		if req.Retry != nil {

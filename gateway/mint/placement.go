@@ -44,7 +44,7 @@ func (m *Mint) place(caller registry.Caller, req wire.AuthorizeRequest, routes [
 // unroutable returns the refusal for a capability that has no route. If it is
 // merely down, "nothing ran" would be a lie about a key that was sent before.
 func (m *Mint) unroutable(caller registry.Caller, req wire.AuthorizeRequest, refusal error) error {
-	if req.IdempotencyKey == "" || !wire.IsRefusal(refusal, wire.UpstreamUnavailable) {
+	if req.IdempotencyKey == "" || !registry.IsDown(refusal) {
 		return refusal
 	}
 	placed, err := m.placement(req, keyUse(caller, req))

@@ -77,9 +77,14 @@ func (n *node) definition(d *Definition) *Definition {
 
 // with returns n with changed in place of the instance with its id.
 func (n *node) with(changed *instance) *node {
-	instances := slices.DeleteFunc(slices.Clone(n.instances), func(i *instance) bool { return i.id == changed.id })
-	instances = append(instances, changed)
-	slices.SortFunc(instances, func(a, b *instance) int { return cmp.Compare(a.id, b.id) })
+	after := n.without(changed.id)
+	after.instances = append(after.instances, changed)
+	slices.SortFunc(after.instances, func(a, b *instance) int { return cmp.Compare(a.id, b.id) })
+	return after
+}
+
+func (n *node) without(id string) *node {
+	instances := slices.DeleteFunc(slices.Clone(n.instances), func(i *instance) bool { return i.id == id })
 	return &node{name: n.name, pins: n.pins, instances: instances}
 }
 

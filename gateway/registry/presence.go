@@ -46,7 +46,7 @@ func (i *instance) healthy(now time.Time) bool {
 
 // Acknowledged notes that an instance is alive and enforcing a revision.
 func (r *Registry) Acknowledged(peer identity.Peer, boot string, revision uint64) {
-	if i := r.node(peer.Name).instance(peer.Instance); i != nil {
+	if i := r.revive(peer); i != nil {
 		i.presence.Store(&sign{at: r.now(), boot: boot, revision: revision})
 	}
 }

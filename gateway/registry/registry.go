@@ -32,6 +32,7 @@ type Registry struct {
 
 	mu    sync.Mutex              // orders writers, so that memory changes in the order that the store did
 	nodes atomic.Pointer[[]*node] // sorted by name, and replaced on each change
+	swept map[[2]string]bool      // by node and id: enrolled, and left out of nodes until they are heard from
 }
 
 // Open loads the registry. Instances that were serving get one lease to reconnect in.
@@ -57,7 +58,7 @@ func Open(s *store.Store, now func() time.Time) (*Registry, error) {
 		nodes[each.Node] = n.with(i)
 	}
 	sorted := slices.SortedFunc(maps.Values(nodes), func(a, b *node) int { return cmp.Compare(a.name, b.name) })
-	r := &Registry{store: s, now: now}
+	r := &Registry{store: s, now: now, swept: map[[2]string]bool{}}
 	r.nodes.Store(&sorted)
 	return r, nil
 }
@@ -96,7 +97,7 @@ func newInstance(id string, r wire.Registration, of *node) (*instance, error) {
 	}
 	tools, err := parseCatalogue(r, of)
 	target := wire.Target{Node: of.name, Instance: id, Address: r.Address, Boot: r.Boot, Versions: r.Versions}
-	return &instance{id: id, serving: true, target: target, channels: r.Channels, tools: tools, source: r.Source}, err
+	return &instance{id: id, serving: true, target: target, channels: policy.Channels(r.Channels), tools: tools, source: r.Source}, err
 }
 
 func byName(n *node, name string) int { return cmp.Compare(n.name, name) }
@@ -124,9 +125,24 @@ func (r *Registry) publish(n *node) {
 func (r *Registry) Enrolled(node, id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	delete(r.swept, [2]string{node, id})
 	if n := r.node(node); n.instance(id) == nil {
 		r.publish(n.with(&instance{id: id, presence: newPresence(sign{at: r.now(), left: true})}))
 	}
+}
+
+// revive brings back an instance that was swept, and returns it.
+func (r *Registry) revive(peer identity.Peer) *instance {
+	if i := r.node(peer.Name).instance(peer.Instance); i != nil {
+		return i
+	}
+	r.mu.Lock()
+	swept := r.swept[[2]string{peer.Name, peer.Instance}]
+	r.mu.Unlock()
+	if swept {
+		r.Enrolled(peer.Name, peer.Instance)
+	}
+	return r.node(peer.Name).instance(peer.Instance)
 }
 
 // A Change is what a registration altered.
@@ -139,6 +155,7 @@ type Change struct {
 // Register puts an instance in service. If anything differs from what it had
 // registered, record is called first, and an error from it changes nothing.
 func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration wire.Registration, record func(Change) error) (Change, error) {
+	r.revive(peer)
 	added, err := newInstance(peer.Instance, registration, r.node(peer.Name))
 	if err != nil {
 		return Change{}, wire.Refuse(wire.Malformed, "the registration is not valid: %v", err)
@@ -211,19 +228,22 @@ func (r *Registry) Deregister(peer identity.Peer, leaving bool) (bool, error) {
 	return true, r.store.Deregister(i.id, false)
 }
 
-// Sweep forgets what long-silent instances offered. Their keys stay good.
+// Sweep forgets long-silent instances. Their keys stay good.
 func (r *Registry) Sweep() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, n := range *r.nodes.Load() {
 		for _, i := range n.instances {
-			if i.tools == nil || r.now().Sub(i.presence.Load().at) < forgetAfter {
+			if r.now().Sub(i.presence.Load().at) < forgetAfter {
 				continue
 			}
-			if err := r.store.Deregister(i.id, true); err != nil {
-				return err
+			if i.tools != nil {
+				if err := r.store.Deregister(i.id, true); err != nil {
+					return err
+				}
 			}
-			r.publish(r.node(n.name).with(&instance{id: i.id, presence: i.presence}))
+			r.swept[[2]string{n.name, i.id}] = true
+			r.publish(r.node(n.name).without(i.id))
 		}
 	}
 	return nil

@@ -36,7 +36,12 @@ func (c Caller) reach(offer *Offer, at *instance, now time.Time) (channel string
 	if !offer.accepted {
 		return "", errHeld
 	}
-	channel, err = c.State.Denials.Admit(offer.Rule, offer.Capability, c.Node, c.Grant.Narrow(at.channels))
+	if len(at.channels) > 0 { // narrowing allocates, which callers that cannot see the offer are not to pay for
+		if _, err := offer.Rule.Admit(c.Grant); err != nil {
+			return "", err
+		}
+	}
+	channel, err = c.State.Denials.Admit(offer.Rule, offer.Capability, c.Node, c.Grant.Within(at.channels))
 	switch {
 	case err != nil:
 		return "", err
@@ -111,11 +116,19 @@ func (r *Registry) routes(c Caller, n *node, offers []*Offer, name string) ([]Ro
 	case len(routes) > 0:
 		return routes, nil
 	case down && !replaced():
-		return nil, wire.Refuse(wire.UpstreamUnavailable, "no instance of %s is up; try again later", n.name)
+		return nil, wire.Refuse(wire.UpstreamUnavailable, "no instance of %s is up; try again later", n.name).Because(errDown.Error())
 	case revoked:
 		return nil, wire.Refuse(wire.Revoked, "access to %s is revoked; ask an operator", name).Because(policy.ErrRevoked.Error())
+	case down:
+		hidden = errDown
 	}
 	return nil, wire.Absent(name, hidden.Error())
+}
+
+// IsDown reports whether a refusal of Routes is for a capability that the caller may call, at instances that are not healthy.
+func IsDown(err error) bool {
+	refusal, ok := errors.AsType[*wire.Refusal](err)
+	return ok && refusal.Cause == errDown.Error()
 }
 
 // Shows reports whether a node has a capability that the policy lets grant see,
@@ -123,7 +136,7 @@ func (r *Registry) routes(c Caller, n *node, offers []*Offer, name string) ([]Ro
 func (r *Registry) Shows(p *policy.Policy, node string, grant policy.Grant) bool {
 	return slices.ContainsFunc(r.node(node).offers(p), func(offer *Offer) bool {
 		return offer.accepted && slices.ContainsFunc(offer.instances, func(at *instance) bool {
-			_, err := offer.Rule.Admit(grant.Narrow(at.channels))
+			_, err := offer.Rule.Admit(grant.Within(at.channels))
 			return err == nil
 		})
 	})

@@ -15,29 +15,27 @@ type Grant struct {
 
 // Narrow returns g with only those of its channels that are listed, in any
 // spelling. An empty list asks for no narrowing.
-func (g Grant) Narrow(channels []string) Grant {
-	if len(channels) == 0 {
-		return g
+func (g Grant) Narrow(channels []string) Grant { return g.Within(Channels(channels)) }
+
+// Within is Narrow for a list that Channels has spelt.
+func (g Grant) Within(channels []string) Grant {
+	if len(channels) > 0 {
+		g.Channels = intersect(g.Channels, channels)
 	}
-	wanted := make([]string, len(channels))
-	for i, c := range channels {
-		wanted[i] = wire.Channel(c)
-	}
-	g.Channels = intersect(g.Channels, wanted)
 	return g
+}
+
+// Channels returns the one spelling of each channel.
+func Channels(names []string) []string {
+	spelt := make([]string, len(names))
+	for i, name := range names {
+		spelt[i] = wire.Channel(name)
+	}
+	return spelt
 }
 
 // Shared returns those of g's channels on which a rule offers its capability.
 func (g Grant) Shared(r Rule) []string { return intersect(r.Channels, g.Channels) }
-
-// Covers reports whether g has the tenant, every channel and every role of other.
-func (g Grant) Covers(other Grant) bool {
-	return g.Tenant == other.Tenant && containsAll(g.Channels, other.Channels) && containsAll(g.Roles, other.Roles)
-}
-
-func containsAll(have, want []string) bool {
-	return !slices.ContainsFunc(want, func(s string) bool { return !slices.Contains(have, s) })
-}
 
 // intersect returns the members of a that are in b, in a's order.
 func intersect(a, b []string) []string {

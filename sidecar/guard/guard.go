@@ -14,6 +14,7 @@ import (
 	"irca/identity/det"
 	"irca/internal/audit"
 	"irca/internal/inflight"
+	"irca/internal/policy"
 	"irca/internal/wire"
 	"irca/sidecar/ledger"
 	"irca/sidecar/mcp"
@@ -51,6 +52,7 @@ type Guard struct {
 	Freshness Freshness
 
 	issuer, audience, sessionAction string
+	narrowed                        []string // Channels, spelt
 
 	catalogue atomic.Pointer[Catalogue]
 	offers    atomic.Pointer[offers]
@@ -69,6 +71,7 @@ func New(config Config) *Guard {
 		issuer:        identity.ID(domain, identity.Gateway, ""),
 		audience:      identity.Audience(domain, config.Node, config.Instance),
 		sessionAction: wire.SessionAction(config.Node),
+		narrowed:      policy.Channels(config.Channels),
 		spent:         ledger.NewSpent(config.Now),
 		inflight:      inflight.New(config.MaxInFlight),
 	}

@@ -79,7 +79,7 @@ func (g *Guard) reaches(s *xds.State, p *Pass, o *offer, channels []string) erro
 		return errNotAccepted
 	}
 	grant := policy.Grant{Tenant: p.Claims.Tenant, Channels: channels, Roles: p.Claims.Roles}
-	_, err := s.Denials.Admit(o.rule, o.capability, p.peer.Name, grant.Narrow(g.Channels))
+	_, err := s.Denials.Admit(o.rule, o.capability, p.peer.Name, grant.Within(g.narrowed))
 	return err
 }
 
@@ -88,6 +88,8 @@ func (g *Guard) Enforce(s *xds.State) {
 	for _, p := range g.open.list() {
 		if err := g.permitted(s, p); err != nil {
 			p.cancel(err)
+		} else if s.MissedDenials && p.Claims.CheckTime(g.Now()) != nil {
+			p.cancel(wire.Refuse(wire.StaleState, "%s was cut off from the gateway for so long that it may have missed a revocation; connect again", g.Node))
 		}
 	}
 }

@@ -117,6 +117,7 @@ func (r *Registrar) sync(ctx context.Context) error {
 	defer cancel()
 	catalogue, err := r.reader.read(listing)
 	if err != nil {
+		r.stale.Store(true) // a deregistration may take effect even if its answer is lost
 		if r.registered != nil && r.Gateway.Post(ctx, wire.PathDeregister, wire.Deregistration{}, &wire.Empty{}) == nil {
 			r.registered = nil
 		}
