@@ -68,8 +68,8 @@ func ParseCapability(s string) (Capability, error) {
 
 func (c Capability) String() string { return c.Node + "/" + c.Name }
 
-// SessionAction is the action of a DET that permits a node's handshake, lists
-// and notifications, and no call.
+// SessionAction is the action of a DET that permits no call, and what else
+// the node's ingress allows its holder: the handshake, lists, resources and its own tasks.
 func SessionAction(node string) string { return "session:" + node }
 
 // An Effect says what a call can change, and so how carefully it is run.

@@ -112,8 +112,8 @@ func (p *Pass) Accepted(namespace string, entries []jsontext.Value) (definitions
 	listed := g.Catalogue().listed
 	if slices.ContainsFunc(entries, func(entry jsontext.Value) bool { return !listed[sha256.Sum256(entry)] }) {
 		g.Freshness.Announce()
-		g.Freshness.Await(p.ctx)
 	}
+	g.Freshness.Await(p.ctx) // also for a change that has been read, and is not registered yet
 	s := g.State.State()
 	offers, seen := g.offersUnder(s), map[*offer]bool{}
 	for _, text := range entries {

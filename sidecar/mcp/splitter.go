@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"irca/internal/hop"
@@ -116,6 +117,9 @@ func (s *Splitter) endLine() {
 func (s *Splitter) add(p []byte) {
 	if room := s.limit - len(s.data); len(p) > room {
 		p, s.cut = p[:room], true
+	}
+	if len(p) > cap(s.data)-len(s.data) { // append's own steps would leave four times the message as garbage
+		s.data = slices.Grow(s.data, max(len(p), len(s.data)))
 	}
 	s.data = append(s.data, p...)
 }

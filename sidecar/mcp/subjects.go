@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
@@ -13,7 +12,7 @@ import (
 )
 
 const (
-	// RelatedTaskKey, in _meta, makes a message part of a task. No digest binds it.
+	// RelatedTaskKey in _meta makes a message part of a task. No digest binds it.
 	RelatedTaskKey = "io.modelcontextprotocol/related-task"
 
 	tasksExtension = "io.modelcontextprotocol/tasks"
@@ -97,10 +96,10 @@ var templateExpression = regexp.MustCompile(`\{[^{}]*\}`)
 // TemplateURI returns a URI that stands for those of an RFC 6570 template.
 func TemplateURI(template string) string {
 	return templateExpression.ReplaceAllStringFunc(template, func(expression string) string {
-		switch operator := expression[1:2]; {
-		case strings.Contains("?&#;", operator):
+		switch operator := expression[1:2]; operator {
+		case "?", "&", "#", ";":
 			return ""
-		case strings.Contains("/.", operator):
+		case "/", ".":
 			return operator + "{}"
 		}
 		return "{}"
