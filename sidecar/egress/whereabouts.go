@@ -73,7 +73,7 @@ func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send
 		if err != nil {
 			return nil, err
 		}
-		absent = hop.Reply(resp.Status, mcp.JSON, body)
+		absent, d.Unused = hop.Reply(resp.Status, mcp.JSON, body), asked.DecisionID
 		if d.Instance, d.without = "", append(d.without, asked.Target.Instance); len(d.without) == maxSought {
 			return absent, nil
 		}
