@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 
 	"irca/internal/hop"
@@ -119,7 +118,7 @@ func (s *Splitter) add(p []byte) {
 		p, s.cut = p[:room], true
 	}
 	if len(p) > cap(s.data)-len(s.data) { // append's own steps would leave four times the message as garbage
-		s.data = slices.Grow(s.data, max(len(p), len(s.data)))
+		s.data = append(make([]byte, 0, 2*len(s.data)+len(p)), s.data...)
 	}
 	s.data = append(s.data, p...)
 }
