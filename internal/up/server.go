@@ -16,6 +16,7 @@ import (
 
 	"irca/internal/clientconfig"
 	"irca/sidecar"
+	"irca/sidecar/ingress"
 	"irca/sidecar/upstream"
 )
 
@@ -176,17 +177,17 @@ func (l *serverLog) WithAttrs(attrs []slog.Attr) slog.Handler {
 
 func (l *serverLog) Handle(ctx context.Context, record slog.Record) error {
 	s, redacted := l.server, slog.NewRecord(record.Time, record.Level, record.Message, 0)
-	told := strings.HasPrefix(record.Message, "new or changed tools") // by heldTools
+	told := record.Message == ingress.LogHeld // by heldTools
 	record.Attrs(func(a slog.Attr) bool {
 		switch record.Message + "/" + a.Key {
-		case "server stderr/line":
+		case upstream.LogStderr + "/line":
 			s.heard(a.Value.String())
-		case "serving the upstream's tools/tools":
+		case ingress.LogServing + "/tools":
 			s.up(int(a.Value.Int64()))
-		case "server stopped by itself/error":
+		case upstream.LogStopped + "/error":
 			s.crashed(a.Value.String())
 			told = true
-		case "not serving; retrying/error":
+		case ingress.LogNotServing + "/error":
 			s.fail("failed, and will be retried", a.Value.String())
 			told = true
 		}

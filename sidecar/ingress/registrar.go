@@ -23,6 +23,13 @@ const (
 	minRetry, maxRetry = 100 * time.Millisecond, time.Second
 )
 
+// Log messages that a handler may follow, as irca up's does.
+const (
+	LogServing    = "serving the upstream's tools" // with "tools", their number
+	LogNotServing = "not serving; retrying"        // with "error"
+	LogHeld       = "new or changed tools are hidden until the policy lists their digests, which `irca status` shows, or says `updates: auto`"
+)
+
 // A Gateway answers the node API.
 type Gateway interface {
 	Post(ctx context.Context, path string, in, out any) error
@@ -91,7 +98,7 @@ func (r *Registrar) Run(ctx context.Context) {
 		} else {
 			if pause, retry = retry, min(2*retry, maxRetry); err.Error() != reported {
 				reported = err.Error()
-				r.Logger.Warn("not serving; retrying", "error", err)
+				r.Logger.Warn(LogNotServing, "error", err)
 			}
 		}
 		// However many calls fail, the upstream is asked at most once per minRetry.
@@ -145,9 +152,9 @@ func (r *Registrar) sync(ctx context.Context) error {
 		return fmt.Errorf("could not register: %w", err)
 	}
 	if catalogue != r.registered {
-		r.Logger.Info("serving the upstream's tools", "address", r.Address, "tools", len(registration.Tools), "prompts", len(registration.Prompts), "resources", registration.Resources)
+		r.Logger.Info(LogServing, "address", r.Address, "tools", len(registration.Tools), "prompts", len(registration.Prompts), "resources", registration.Resources)
 		if len(answer.Held) > 0 {
-			r.Logger.Warn("new or changed tools are hidden until the policy lists their digests, which `irca status` shows, or says `updates: auto`", "tools", answer.Held)
+			r.Logger.Warn(LogHeld, "tools", answer.Held)
 		}
 	}
 	r.registered = catalogue

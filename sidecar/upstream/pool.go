@@ -134,7 +134,7 @@ func (p *pool) bury(c *child, written int, cause error) {
 	p.processes--
 	// A connection that never opened is cheap to try again.
 	if p.children[c.owner] == c && !errors.Is(cause, hop.ErrNotSent) {
-		c.log.Warn("server stopped by itself", "error", cause)
+		c.log.Warn(LogStopped, "error", cause)
 		// Some legacy servers exit on a probe, which must not delay initialize.
 		if !c.answered && !c.probed {
 			wait := p.crashes[c.caller].next

@@ -152,6 +152,6 @@ func (c *child) consume(stdout io.Reader, secrets *strings.Replacer) error {
 func (c *child) logLines(stderr io.Reader, secrets *strings.Replacer) {
 	r := bufio.NewReaderSize(stderr, maxLogLine)
 	for line, _, err := r.ReadLine(); err == nil; line, _, err = r.ReadLine() {
-		c.log.Info("server stderr", "line", secrets.Replace(string(line)))
+		c.log.Info(LogStderr, "line", secrets.Replace(string(line)))
 	}
 }

@@ -14,6 +14,12 @@ import (
 // CallerHeader names the verified caller. The ingress sets it on every request.
 const CallerHeader = "Irca-Caller"
 
+// Log messages that a handler may follow, as irca up's does.
+const (
+	LogStderr  = "server stderr"            // with "line"
+	LogStopped = "server stopped by itself" // with "error"
+)
+
 // An Upstream is a protected server. Close ends its connections and processes.
 type Upstream interface {
 	hop.Handler
