@@ -10,6 +10,9 @@ import (
 	"irca/internal/jsonrpc"
 )
 
+// maxDropped is how many abandoned ids a session remembers. Past that, every id counts as one.
+const maxDropped = 4096
+
 var (
 	errDuplicateID = errors.New("a request with this id is still open in the session")
 	errSlowReader  = fmt.Errorf("the client fell %d MiB behind the server", maxBacklog>>20)
@@ -28,7 +31,7 @@ type call struct {
 
 // render appends a message of this call as its client must see it.
 func (k *call) render(dst []byte, m jsonrpc.Frame) []byte {
-	if !k.child.isModern() {
+	if !k.child.isModern() && (!m.IsResponse || k.key == jsonrpc.Key(k.id)) {
 		return jsonrpc.AppendLine(dst, m.Text)
 	}
 	if !m.IsResponse {
@@ -102,7 +105,17 @@ func (c *child) cancel(k *call, cause error) {
 	if c.isModern() {
 		// If this is not sent, the child is ending anyway.
 		_ = c.send([]byte(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":`+k.key+`}}`), math.MaxInt)
+	} else if !c.mayStillAnswer(k.key) {
+		if c.dropped == nil {
+			c.dropped = map[string]bool{}
+		}
+		c.dropped[k.key] = true
 	}
+}
+
+// mayStillAnswer reports whether an answer with this id could be to a call that has ended.
+func (c *child) mayStillAnswer(key string) bool {
+	return c.dropped[key] || len(c.dropped) == maxDropped
 }
 
 // route takes pool.mu, and hands a message from the child to the stream it belongs on.

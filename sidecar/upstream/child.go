@@ -31,6 +31,7 @@ type child struct {
 	// Guarded by pool.mu.
 	calls     map[string]*call // by the key of the id that the child knows
 	tokens    map[string]*call // by the key of the progress token that it knows
+	dropped   map[string]bool  // keys of the legacy calls that were abandoned
 	events    *queue           // what belongs to no call
 	listening bool             // a GET stream is reading events
 	queued    int              // lines ever put in input

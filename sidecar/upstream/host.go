@@ -109,10 +109,18 @@ func (s *host) open(ctx context.Context, o owner, r request) (k *call, release f
 			token = id
 		}
 	}
-	k.key, k.tokenKey = jsonrpc.Key(id), jsonrpc.Key(token)
-	line := jsonrpc.AppendLine(nil, r.body, jsonrpc.Edit{At: jsonrpc.SpanOf(r.id), With: id}, jsonrpc.Edit{At: jsonrpc.SpanOf(r.token), With: token})
-	start := o.session == "" || r.method == "initialize"
-	if err := s.with(o, start, func(c *child) error { return c.begin(k, line) }); err != nil {
+	under := func(id []byte) []byte {
+		k.key, k.tokenKey = jsonrpc.Key(id), jsonrpc.Key(token)
+		return jsonrpc.AppendLine(nil, r.body, jsonrpc.Edit{At: jsonrpc.SpanOf(r.id), With: id}, jsonrpc.Edit{At: jsonrpc.SpanOf(r.token), With: token})
+	}
+	line := under(id)
+	err = s.with(o, o.session == "" || r.method == "initialize", func(c *child) error {
+		if c.mayStillAnswer(k.key) { // and that answer would pass the checks that are made for this request's
+			line = under(strictjson.Quote("irca-" + rand.Text()))
+		}
+		return c.begin(k, line)
+	})
+	if err != nil {
 		return nil, nil, err
 	}
 	return k, untilDone(ctx, k.abandon), nil

@@ -82,7 +82,7 @@ func (l *sseLink) connect(ctx context.Context) (*hop.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if stream.Status != http.StatusOK || !strings.HasPrefix(strings.ToLower(stream.Header.Get("Content-Type")), mcp.EventStream) {
+	if stream.Status != http.StatusOK || !mcp.IsEventStream(stream) {
 		return nil, fmt.Errorf("%w (GET got HTTP %d and no event stream): check the path, which is often /sse", errNotSSE, stream.Status)
 	}
 	events := bufio.NewReader(stream.Body)

@@ -531,3 +531,11 @@ func TestEnvironment(t *testing.T) {
 		[]string{"TOKEN", "HOME=/b", "UNSET", "EMPTY=", "IRCA_JOIN", "IRCA_DATA=y"})
 	equal(t, strings.Join(got, " "), "EMPTY= HOME=/b LC_ALL=C PATH=/bin TOKEN=a=b")
 }
+
+func TestAReusedIDDoesNotGetADroppedRequestsAnswer(t *testing.T) {
+	r := newRig(t, "puppet", StdioConfig{})
+	session := r.session("a")
+	r.expect(200, postAs("a", session, legacy("5", say(logged)))).Body.Close()
+	late := `{"jsonrpc":"2.0","id":5,"result":{"late":true}}`
+	equal(t, text(r.expect(200, postAs("a", session, legacy("5", say(late, done))))), filled(done, "5"))
+}
