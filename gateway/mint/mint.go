@@ -63,6 +63,7 @@ func (m *Mint) Authorize(caller registry.Caller, req wire.AuthorizeRequest) (*wi
 		return nil, err
 	}
 	authorization.Mirrors, authorization.Replicas = route.Offer.Definition.Mirrors, len(routes)
+	authorization.Instances = len(routes) + m.Registry.Down(caller, capability.Node)
 	return authorization, nil
 }
 
@@ -74,9 +75,12 @@ func (m *Mint) choose(caller registry.Caller, req wire.AuthorizeRequest, routes 
 	case req.IdempotencyKey != "" && isWrite:
 		return m.place(caller, req, routes, claims)
 	}
-	route, err := pick(req, routes)
+	var route *registry.Route
+	var err error
 	if claims.Effect == wire.Critical {
 		route, err = m.twins.route(keyUse(caller, req).Key, req, routes, claims.DecisionID, m.Now())
+	} else {
+		route, err = pick(req, routes)
 	}
 	if err == nil && claims.Effect != wire.Read {
 		claims.IdempotencyKey, claims.TransientKey, claims.FirstBoot = claims.DecisionID, true, route.Target.Boot
@@ -96,7 +100,9 @@ func (m *Mint) session(caller registry.Caller, req wire.AuthorizeRequest, claims
 	if err != nil {
 		return nil, err
 	}
+	up := map[string]bool{}
 	for _, each := range routes {
+		up[each.Target.Instance] = true
 		if each.Target.Instance == route.Target.Instance {
 			// All of them, since a URI that meets two rules needs a channel that is in both.
 			claims.Channels = append(claims.Channels, caller.Grant.Shared(each.Offer.Rule)...)
@@ -105,7 +111,11 @@ func (m *Mint) session(caller registry.Caller, req wire.AuthorizeRequest, claims
 	slices.Sort(claims.Channels)
 	claims.Channels = slices.Compact(claims.Channels)
 	claims.Action, claims.Effect, claims.Binding = wire.SessionAction(req.Node), wire.Read, wire.Scoped
-	return m.sign(caller, claims, *route)
+	authorization, err := m.sign(caller, claims, *route)
+	if err == nil {
+		authorization.Instances = len(up) + m.Registry.Down(caller, req.Node)
+	}
+	return authorization, err
 }
 
 // pick spreads calls over the instances that the request allows.

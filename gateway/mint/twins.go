@@ -42,10 +42,14 @@ func (t *twins) route(key []byte, req wire.AuthorizeRequest, routes []registry.R
 		h.until = h.before
 		t.homes[string(key)] = h
 	}
-	at := slices.IndexFunc(allowed, func(r registry.Route) bool { return r.Target.Instance == h.instance })
+	isHome := func(r registry.Route) bool { return r.Target.Instance == h.instance }
+	at := slices.IndexFunc(allowed, isHome)
 	var route registry.Route
 	switch live := now.Before(h.until); {
-	case len(allowed) == 0, live && at < 0 && req.Instance != "": // a session cannot move to the calls' home
+	case len(allowed) == 0:
+		return pick(req, routes)
+	case live && at < 0 && req.Instance != "" && slices.ContainsFunc(routes, isHome):
+		// A session cannot move to the calls' home. Refused, it would starve for as long as others keep calling there.
 		return pick(req, routes)
 	case live && at < 0:
 		return nil, wire.Refuse(wire.OutcomeUnknown, "the instance that got your last critical call to %s cannot be reached, so no other can tell whether this one repeats it; "+

@@ -1,6 +1,7 @@
 package mint
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -29,4 +30,24 @@ func TestACriticalCallGoesWhereItsTwinWent(t *testing.T) {
 	expect("", "5", "3", "a") // decision 2 may have run
 	now = now.Add(twinWindow)
 	expect("a", "6", "", "a")
+}
+
+func TestASessionElsewhereCannotRepeatACallWhoseInstanceIsDown(t *testing.T) {
+	var homes twins
+	now := time.Unix(1000, 0)
+	both := []registry.Route{{Target: wire.Target{Instance: "a"}}, {Target: wire.Target{Instance: "b"}}}
+	inSession := func(instance string, up []registry.Route) error {
+		_, err := homes.route([]byte("key"), wire.AuthorizeRequest{Instance: instance}, up, wire.NewID(), now)
+		return err
+	}
+	if err := errors.Join(inSession("a", both), inSession("b", both)); err != nil {
+		t.Errorf("with both up: %v", err)
+	}
+	if err := inSession("b", both[1:]); !wire.IsRefusal(err, wire.OutcomeUnknown) {
+		t.Errorf("with the first down: %v", err)
+	}
+	now = now.Add(twinWindow)
+	if err := inSession("b", both[1:]); err != nil {
+		t.Errorf("after the window: %v", err)
+	}
 }

@@ -125,6 +125,17 @@ func (r *Registry) routes(c Caller, n *node, offers []*Offer, name string) ([]Ro
 	return nil, wire.Absent(name, hidden.Error())
 }
 
+// Down counts the instances of a node that are not healthy, and may come back.
+func (r *Registry) Down(c Caller, node string) (count int) {
+	now := r.now()
+	for _, at := range r.node(node).instances {
+		if !at.healthy(now) && !c.State.Denials.HasInstance(node, at.id) {
+			count++
+		}
+	}
+	return count
+}
+
 // IsDown reports whether a refusal of Routes is for a capability that the caller may call, at instances that are not healthy.
 func IsDown(err error) bool {
 	refusal, ok := errors.AsType[*wire.Refusal](err)

@@ -189,7 +189,12 @@ type Authorization struct {
 
 	// Replicas counts the healthy instances that could have been chosen.
 	Replicas int `json:"replicas"`
+	// Instances counts those that could hold a task of the caller's, healthy or not.
+	Instances int `json:"instances"`
 }
+
+// RunOn is how long a write with its caller's own key may outlast that caller's connection.
+const RunOn = 5 * time.Minute
 
 // A Target is one instance of a node.
 type Target struct {
