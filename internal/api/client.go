@@ -34,6 +34,11 @@ func Address(gatewayURL string) (string, error) {
 	return u.Host, nil
 }
 
+// A Gateway answers the node API.
+type Gateway interface {
+	Post(ctx context.Context, path string, in, out any) error
+}
+
 // A Client calls one gateway.
 type Client struct {
 	address string

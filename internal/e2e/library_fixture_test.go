@@ -103,6 +103,8 @@ func (l *library) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case resumed != "":
 		w.Header().Set("Content-Type", mcp.EventStream)
 		fmt.Fprintf(w, "id: %s-end\r\ndata: %s\r\n\r\n", resumed, l.results[resumed])
+	case m.Params.Cursor == "crash":
+		panic(http.ErrAbortHandler)
 	case m.Params.Name == "slow":
 		l.results[id] = answer(`"content":[],"structuredContent":{"late":%q}`, id)
 		w.Header().Set("Content-Type", mcp.EventStream)

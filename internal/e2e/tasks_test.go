@@ -64,6 +64,15 @@ func TestTasksAndStreamsBelongToTheirCaller(t *testing.T) {
 		owner.Send(atLibrary, meshtest.NewRequest(mcp.MethodListTasks, "")).MustBe(t, wire.PolicyDenied)
 	})
 
+	t.Run("a change whose answer is lost", func(t *testing.T) {
+		id := start(t, optIn)
+		lost := meshtest.NewRequest(mcp.MethodUpdateTask, fmt.Sprintf(`"taskId":%q,"cursor":"crash"`, id)).With(mcp.NameHeader, id)
+		owner.Send(atLibrary, lost).MustBe(t, wire.OutcomeUnknown)
+		if n := count("tasks/update " + id); n != 1 {
+			t.Errorf("the server got it %d times", n)
+		}
+	})
+
 	t.Run("a write that is answered on a resumed stream", func(t *testing.T) {
 		slow := oldStyle(mcp.MethodCallTool, `"name":"slow"`).With("Idempotency-Key", "late")
 		stream := openStream(t, owner.URL(atLibrary), slow)
@@ -107,6 +116,12 @@ func TestTasksAndStreamsBelongToTheirCaller(t *testing.T) {
 			}
 		}
 		owner.Send(atLibrary, get("none")).MustBe(t, wire.NotFound)
+
+		first.Stop()
+		newcomer := m.Egress("reader") // which has to ask around
+		newcomer.Send(atLibrary, get(tasks["a"])).MustBe(t, wire.UpstreamUnavailable)
+		first.Resume()
+		newcomer.Send(atLibrary, get(tasks["a"])).MustBeOK(t)
 
 		stream := openStream(t, owner.URL(atLibrary), listenTo(fmt.Sprintf(`{"taskIds":[%q]}`, tasks["b"])))
 		stream.mustSay(t, "acknowledged")

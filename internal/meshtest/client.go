@@ -30,7 +30,7 @@ func (m *Mesh) Enrol(node string) *Client {
 	var err error
 	c.Enroller, err = identity.NewEnroller(identity.EnrolConfig{Dir: c.Dir, Node: node, Gateway: m.Address, JoinToken: m.JoinToken(node), Now: time.Now})
 	if err == nil {
-		err = c.Enroller.Enrol(m.t.Context())
+		err = c.Enrol(m.t.Context())
 	}
 	if err != nil {
 		m.t.Fatal(err)

@@ -32,7 +32,8 @@ type bridge struct {
 
 	mu               sync.Mutex // guards the legacy session
 	session, version string
-	handshake        []byte // the client's initialize, to repeat if the session is lost
+	handshake        []byte             // the client's initialize, to repeat if the session is lost
+	stopListening    context.CancelFunc // nil until the session has its listener
 }
 
 func (e *Egress) newBridge(path string, write func(net.Buffers)) *bridge {
@@ -87,7 +88,9 @@ func (b *bridge) dispatch(ctx context.Context, text []byte, done func(net.Buffer
 			(*cancel.(*context.CancelFunc))()
 		}
 		if m.Method == "notifications/initialized" && b.header == nil { // a client on HTTP opens its own stream
-			go b.listen(ctx)
+			b.mu.Lock()
+			b.listen(ctx)
+			b.mu.Unlock()
 		}
 		done(nil)
 	}

@@ -7,12 +7,16 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"time"
 
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
 	"irca/sidecar/mcp"
 )
+
+// maxListenWait is the longest pause before a session's GET stream is opened again.
+const maxListenWait = 30 * time.Second
 
 // request addresses req to the bridge's endpoint, within the legacy session if it is not modern.
 func (b *bridge) request(req *hop.Request) *hop.Request {
@@ -55,6 +59,10 @@ func (b *bridge) initialize(ctx context.Context) (net.Buffers, bool) {
 	version := parsed.Get("result").Get("protocolVersion").Text()
 	if version != "" {
 		b.session, b.version = resp.Header.Get(mcp.SessionHeader), version
+		if b.stopListening != nil {
+			b.stopListening()
+			b.stopListening = nil
+		}
 	}
 	return answer, version != ""
 }
@@ -76,18 +84,43 @@ func (b *bridge) reopen(ctx context.Context, lost string) bool {
 	}
 	initialized := new(mcp.Message).Post(jsonrpc.Request(nil, "notifications/initialized", nil))
 	b.serve(ctx, b.requestLocked(initialized)).Body.Close()
-	go b.listen(ctx)
+	b.listen(ctx)
 	return true
 }
 
-// listen relays what a legacy server says outside any request, if it offers that stream.
+// listen gives the session its one listener. The caller holds b.mu.
 func (b *bridge) listen(ctx context.Context) {
+	if b.stopListening == nil {
+		ctx, b.stopListening = context.WithCancel(ctx)
+		go keepOpen(ctx, func() bool { return b.readStream(ctx) })
+	}
+}
+
+// keepOpen repeats read until it returns false, and waits longer after each that ended soon.
+func keepOpen(ctx context.Context, read func() (again bool)) {
+	for wait := listenWait; ; wait = min(2*wait, maxListenWait) {
+		began := time.Now()
+		if !read() {
+			return
+		}
+		if time.Since(began) > maxListenWait {
+			wait = listenWait
+		}
+		if !pause(ctx, wait) {
+			return
+		}
+	}
+}
+
+// readStream relays what a legacy server says outside any request, and reports whether it may offer that stream.
+func (b *bridge) readStream(ctx context.Context) bool {
 	resp := b.serve(ctx, b.request(&hop.Request{Method: http.MethodGet, Header: hop.Header{{Name: "Accept", Value: mcp.EventStream}}}))
 	if resp.Status != http.StatusOK {
 		resp.Body.Close()
-		return
+		return resp.Status != http.StatusMethodNotAllowed
 	}
 	b.writeIfAny(b.relay(new(mcp.Message), resp))
+	return true
 }
 
 func (b *bridge) hangUp(ctx context.Context) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"irca/identity/det"
 	"irca/internal/hop"
@@ -33,6 +34,8 @@ type call struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
+	wrote bool // a round of a write has been answered
+
 	events chan event
 	heard  atomic.Bool   // the client has had an event of this round, so no retry could go unseen
 	done   chan struct{} // closed when the next two are set
@@ -55,6 +58,9 @@ func (c *call) run() {
 	in := input{c.first.Params.Get("inputResponses").Raw(), c.first.Params.Get("requestState").Raw()}
 	for round := 1; ; round++ {
 		c.answer, c.err = c.round(in)
+		if c.err != nil && c.wrote && !wire.IsRefusal(c.err, wire.OutcomeUnknown) { // any other says that the call had no effect
+			c.err = wire.Refuse(wire.OutcomeUnknown, "the call began, and could not go on after it asked for input; find out whether it took effect before you repeat it").Because(c.err.Error())
+		}
 		if c.err != nil || c.client.isModern() || string(c.answer.At(c.answer.ResultType)) != `"input_required"` {
 			return
 		}
@@ -92,7 +98,9 @@ func (c *call) round(in input) (answer jsonrpc.Frame, err error) {
 			return final
 		}
 		answer, err = c.attempt(l, in)
-		switch isWrite := l.Effect != wire.Read; {
+		isWrite := l.Effect != wire.Read
+		c.wrote = c.wrote || isWrite && err == nil
+		switch {
 		case errors.Is(err, mcp.ErrMessageTooLarge):
 			reason := wire.TooLarge
 			if isWrite {
@@ -137,6 +145,8 @@ func (c *call) attempt(l link, in input) (jsonrpc.Frame, error) {
 		c.egress.sessions.forget(v)
 		if c.ctx.Err() != nil && !runsOn {
 			v.hangUp(context.Background())
+		} else if !errors.Is(err, errAgain) { // hanging up now could kill a write halfway
+			time.AfterFunc(wire.RunOn, func() { v.hangUp(context.Background()) })
 		}
 	}
 	return answer, err

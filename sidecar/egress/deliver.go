@@ -27,6 +27,7 @@ type delivery struct {
 	wire.AuthorizeRequest
 	canonical func() []byte // the request's, if it is a call
 	without   []string      // instances that lack the task or the stream that it names
+	once      bool          // it has an effect that no ledger knows of, so it cannot be asked about
 
 	started time.Time
 	salt    string
@@ -118,6 +119,9 @@ func (d *delivery) afterFailure(l link, reused bool, err error) (again bool) {
 	}
 	switch {
 	case wire.IsRefusal(err, wire.OutcomeUnknown):
+		return false
+	case brokeOff(err) && d.once:
+		d.inDoubt = true
 		return false
 	case brokeOff(err):
 		if l.Effect != wire.Read && !d.Lookup && !d.inDoubt {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"irca/identity"
+	"irca/internal/api"
 	"irca/internal/hop"
 	"irca/internal/wire"
 	"irca/sidecar/mcp"
@@ -32,15 +33,10 @@ const IdempotencyHeader = "Idempotency-Key"
 // gatewayTimeout is how long a call waits for a gateway that is silent rather than gone.
 const gatewayTimeout = 5 * time.Second
 
-// A Gateway answers the node API.
-type Gateway interface {
-	Post(ctx context.Context, path string, in, out any) error
-}
-
 // Config is what an Egress works with.
 type Config struct {
 	Channels []string // narrows what the policy grants
-	Gateway  Gateway
+	Gateway  api.Gateway
 	Identity *identity.Source
 	State    *xds.Holder
 	Now      func() time.Time

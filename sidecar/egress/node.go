@@ -13,7 +13,7 @@ import (
 
 // serveNode passes a message to one node and its answer back, both unchanged.
 func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *hop.Response, err error) {
-	d := delivery{AuthorizeRequest: wire.AuthorizeRequest{Node: node}}
+	d := delivery{AuthorizeRequest: wire.AuthorizeRequest{Node: node}, once: r.ChangesTask()}
 	if r.IsCall() {
 		d = r.callOf(wire.Capability{Node: node, Name: r.Capability()}.String(), r.http.Header.Get(IdempotencyHeader))
 		d.canonical = func() []byte { return det.Canonical(r.Method, r.Params) }
@@ -26,10 +26,9 @@ func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *h
 	}
 	d.Instance = instance
 	if r.http.Method == http.MethodGet || r.Method == mcp.MethodListen {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(ctx)
-		stop := context.AfterFunc(e.streams, cancel)
-		context.AfterFunc(ctx, func() { stop() })
+		var release func()
+		ctx, release = e.untilShutdown(ctx)
+		context.AfterFunc(ctx, release)
 	}
 
 	send := func(l link) (*hop.Response, error) {

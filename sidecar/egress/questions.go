@@ -203,10 +203,10 @@ func (qs *questions) withdraw(c *call, requestID []byte) []byte {
 	return nil
 }
 
-// dismiss declines the questions of a call whose client has left.
+// dismiss declines the questions of a call that has ended.
 func (qs *questions) dismiss(c *call) {
 	ofCall := func(q *question) bool { return q.call == c }
 	for q := qs.take(ofCall); q != nil; q = qs.take(ofCall) {
-		go q.decline("the call was cancelled")
+		go q.decline("the call has ended")
 	}
 }

@@ -123,15 +123,12 @@ func (t *turn) answer(frame jsonrpc.Frame) net.Buffers {
 }
 
 func (t *turn) close() {
-	select {
-	case <-t.call.done:
-	default:
-		if !t.held {
-			t.abandon()
-		}
+	if !t.held {
+		t.abandon()
 	}
 }
 
+// abandon ends the call, if it still runs, and its questions.
 func (t *turn) abandon() {
 	t.call.cancel()
 	<-t.call.done

@@ -136,3 +136,31 @@ func TestFittedResultsAreValidAndKeepEverything(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEndedCallKeepsAQuestionOnlyIfItsTurnIsHeld(t *testing.T) {
+	for held, want := range map[bool]int{false: 0, true: 1} {
+		e := &Egress{questions: questions{open: map[string]*question{}}}
+		c := &call{egress: e, cancel: func() {}, done: make(chan struct{})}
+		e.questions.add(&question{reply: func(_, _ []byte) {}}, c)
+		close(c.done)
+		if (&turn{call: c, held: held}).close(); len(e.questions.open) != want {
+			t.Errorf("held is %t: %d questions are left", held, len(e.questions.open))
+		}
+	}
+}
+
+func TestAStreamIsReopenedWithBackoff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		var at []time.Duration
+		keepOpen(t.Context(), func() bool {
+			if at = append(at, time.Since(began)); len(at) == 3 {
+				time.Sleep(time.Minute)
+			}
+			return len(at) < 4
+		})
+		if got := fmt.Sprint(at); got != "[0s 250ms 750ms 1m1s]" {
+			t.Errorf("it was opened at %s", got)
+		}
+	})
+}

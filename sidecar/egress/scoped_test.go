@@ -208,3 +208,14 @@ func TestAWriteIsNotRetriedOnceItsLedgerMayHaveForgottenIt(t *testing.T) {
 		t.Fatalf("got %v after %d attempts", err, len(g.asked))
 	}
 }
+
+func TestAChangeToATaskIsNotSentTwice(t *testing.T) {
+	attempts := 0
+	err := scopedGateway().egress().deliver(t.Context(), delivery{once: true}, func(link) error {
+		attempts++
+		return io.ErrUnexpectedEOF
+	})
+	if attempts != 1 || !wire.IsRefusal(err, wire.OutcomeUnknown) {
+		t.Errorf("%d attempts ended in %v", attempts, err)
+	}
+}

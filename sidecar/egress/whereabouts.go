@@ -52,6 +52,7 @@ func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send
 	key := sha256.Sum256([]byte(node + " " + sought))
 	d.Instance = e.peers.whereabouts.get(key)
 	var absent *hop.Response
+	instances := 0
 	for {
 		var resp *hop.Response
 		var asked link
@@ -61,7 +62,7 @@ func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send
 			return err
 		})
 		switch {
-		case absent != nil && wire.IsRefusal(err, wire.UpstreamUnavailable) && asked.Authorization == nil: // nobody is left to ask
+		case absent != nil && wire.IsRefusal(err, wire.UpstreamUnavailable) && asked.Authorization == nil && len(d.without) >= instances: // all have been asked
 			return absent, nil
 		case err != nil:
 			return nil, err
@@ -73,6 +74,7 @@ func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send
 		if err != nil {
 			return nil, err
 		}
+		instances = max(instances, asked.Instances)
 		absent, d.Unused = hop.Reply(resp.Status, mcp.JSON, body), asked.DecisionID
 		if d.Instance, d.without = "", append(d.without, asked.Target.Instance); len(d.without) == maxSought {
 			return absent, nil

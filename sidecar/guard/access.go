@@ -131,8 +131,8 @@ func (p *Pass) SeesResource(uri string) bool {
 	return uri != "" && len(uri) <= policy.MaxURI && p.guard.reachesName(p.guard.State.State(), p, wire.ResourcePrefix+uri) == nil
 }
 
-// SeesTask reports whether a task is the caller's and, if so, whether the call that started it is still allowed.
+// SeesTask reports whether a task may be the caller's, and whether it certainly is and the call that started it is still allowed.
 func (p *Pass) SeesTask(id string) (owned, allowed bool) {
 	name, err := p.startedBy(id)
-	return err == nil, err == nil && p.guard.reachesName(p.guard.State.State(), p, name) == nil
+	return !wire.IsRefusal(err, wire.NotFound), err == nil && p.guard.reachesName(p.guard.State.State(), p, name) == nil
 }

@@ -48,11 +48,14 @@ func (p *Pass) Context() context.Context { return p.ctx }
 // KeepsOutcome reports whether Answered wants the call's answer.
 func (p *Pass) KeepsOutcome() bool { return p.ticket != nil }
 
+// Writes reports whether the request, once dispatched, may have an effect.
+func (p *Pass) Writes() bool { return p.KeepsOutcome() || p.message.ChangesTask() }
+
 func (p *Pass) record(event audit.Event) audit.Record {
 	record := p.Claims.Record(event, p.peer.Name, p.peer.Instance)
 	if p.Tool == nil {
 		record.Capability, record.Detail = p.action(), cmp.Or(p.message.Method, "a resumed stream")
-		if p.message.Method == mcp.MethodUpdateTask || p.message.Method == mcp.MethodCancelTask {
+		if p.message.ChangesTask() {
 			record.Effect = wire.Write
 		}
 	}

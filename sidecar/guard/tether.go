@@ -3,10 +3,9 @@ package guard
 import (
 	"context"
 	"time"
-)
 
-// runOn is how long a write with its caller's own key may outlast that caller's connection.
-const runOn = 5 * time.Minute
+	"irca/internal/wire"
+)
 
 // tie ends the pass's context when its caller leaves, which is how MCP cancels.
 // A caller that gave a key means to ask again, so its write gets slack: cut
@@ -21,7 +20,7 @@ func (p *Pass) tie(caller context.Context) {
 		if p.RunsOn() {
 			select {
 			case <-p.ctx.Done():
-			case <-time.After(runOn):
+			case <-time.After(wire.RunOn):
 			}
 		}
 		p.cancel(nil)

@@ -152,7 +152,7 @@ func dispatch(pass *guard.Pass, out *hop.Request, m *mcp.Message) (*hop.Response
 // ask gets the upstream's answer, without what would tell of hidden things.
 func (in *Ingress) ask(pass *guard.Pass, peer *identity.Peer, out *hop.Request, m *mcp.Message) (*hop.Response, error) {
 	if m.Class() == mcp.List {
-		list := &liveList{pass: pass, message: m, send: func(body []byte) (*hop.Response, error) {
+		list := &liveList{pass: pass, message: m, mayHear: in.mayHear, send: func(body []byte) (*hop.Response, error) {
 			return in.relay(pass, peer, &hop.Request{Method: out.Method, Path: out.Path, Header: slices.Clone(out.Header), Body: body})
 		}}
 		return list.start()
@@ -189,7 +189,7 @@ func (in *Ingress) failure(pass *guard.Pass, err error) error {
 		in.Logger.Warn("the upstream failed", "decision", pass.Claims.DecisionID, "error", err)
 		in.Unreachable()
 	}
-	if err = pass.CutShort(err); !notSent && pass.KeepsOutcome() {
+	if err = pass.CutShort(err); !notSent && pass.Writes() {
 		return wire.Refuse(wire.OutcomeUnknown, "%s got the call and gave no answer; find out whether it took effect before you repeat it", in.Guard.Node).Because(err.Error())
 	}
 	return wire.AsRefusal(err, wire.UpstreamUnavailable, "the server behind "+in.Guard.Node+" cannot be reached; try again later")

@@ -51,6 +51,7 @@ type liveList struct {
 	pass    *guard.Pass
 	message *mcp.Message
 	send    func(body []byte) (*hop.Response, error)
+	mayHear func(*guard.Pass, jsonrpc.Frame) bool
 
 	page        *hop.Response
 	reader      *mcp.Reader
@@ -63,7 +64,7 @@ type liveList struct {
 
 // start answers in the framing that the server chose.
 func (l *liveList) start() (*hop.Response, error) {
-	if err := l.turnTo(l.message.ID, nil); err != nil {
+	if err := l.turnTo(nil); err != nil {
 		return nil, err
 	}
 	opening := l.page
@@ -83,7 +84,9 @@ func (l *liveList) start() (*hop.Response, error) {
 	return &hop.Response{Status: http.StatusOK, Length: -1, Body: l, Header: hop.Header{{Name: "Content-Type", Value: mcp.EventStream}}}, nil
 }
 
-func (l *liveList) turnTo(id, cursor []byte) error {
+// turnTo asks under an id that the caller cannot guess, and so cannot reuse to be sent the page unfiltered.
+func (l *liveList) turnTo(cursor []byte) error {
+	id := strictjson.Quote("irca-" + wire.NewID())
 	params := jsonrpc.Object{}.With("cursor", cursor).With("_meta", l.message.Meta().Raw())
 	page, err := l.send(jsonrpc.Request(id, l.message.Method, params.JSON()))
 	if err == nil {
@@ -100,7 +103,10 @@ func (l *liveList) next() ([]byte, error) {
 			return nil, l.pass.CutShort(err)
 		}
 		if !frame.IsResponse {
-			return frame.Text, nil
+			if frame.ID.Exists() || l.mayHear(l.pass, frame) {
+				return frame.Text, nil
+			}
+			continue
 		}
 		if l.answered = frame.IsError; l.answered {
 			return jsonrpc.AppendLine(nil, frame.Text, jsonrpc.Edit{At: frame.ID, With: l.message.ID}), nil
@@ -119,7 +125,7 @@ func (l *liveList) next() ([]byte, error) {
 			return l.message.ListResult(l.visible(), l.meta), nil
 		}
 		l.Close()
-		if err := l.turnTo(strictjson.Quote("irca-"+wire.NewID()), p.cursor); err != nil {
+		if err := l.turnTo(p.cursor); err != nil {
 			return nil, err
 		}
 	}

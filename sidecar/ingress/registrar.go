@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"irca/internal/api"
 	"irca/internal/hop"
 	"irca/internal/wire"
 	"irca/sidecar/guard"
@@ -30,16 +31,11 @@ const (
 	LogHeld       = "new or changed tools are hidden until the policy lists their digests, which `irca status` shows, or says `updates: auto`"
 )
 
-// A Gateway answers the node API.
-type Gateway interface {
-	Post(ctx context.Context, path string, in, out any) error
-}
-
 // RegistrarConfig is what a Registrar works with.
 type RegistrarConfig struct {
 	Guard    *guard.Guard
 	Upstream hop.Handler
-	Gateway  Gateway
+	Gateway  api.Gateway
 	Address  string       // at which callers reach the ingress
 	Source   *wire.Source // nil unless the server came in a package
 	Refresh  time.Duration

@@ -111,6 +111,11 @@ func (m *Message) MayStartTask() bool {
 	return m.Params.Get("task").Exists() || m.Meta().Get(CapabilitiesKey).Get("extensions").Get(tasksExtension).Exists()
 }
 
+// ChangesTask reports whether the message is a write that travels under a session's DET, and so has no ledger entry.
+func (m *Message) ChangesTask() bool {
+	return m.Method == MethodUpdateTask || m.Method == MethodCancelTask
+}
+
 // StartedTask returns the id of the task that a response announces, or "".
 func StartedTask(response jsonrpc.Frame) string {
 	result, _ := strictjson.Parse(response.At(response.Body)) // what is ambiguous gives nobody a task
