@@ -164,7 +164,6 @@ func (p *pool) start(o owner) *child {
 	p.processes++
 	p.tasks.Go(func() {
 		written, cause := p.run(c)
-		c.stop()
 		p.bury(c, written, cause)
 	})
 	return c
