@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"irca/xds"
+	xdsserver "irca/xds/server"
 )
 
 // A chore is background work that is tried again at its next turn if it fails.
@@ -18,7 +18,7 @@ type chore struct {
 
 func (g *gateway) chores() []chore {
 	return []chore{
-		{"send a heartbeat", xds.HeartbeatInterval, g.heartbeat},
+		{"send a heartbeat", xdsserver.BeatInterval, g.heartbeat},
 		{"reload the policy", policyPollInterval, g.policyFile.poll},
 		{"renew the gateway's certificate", time.Second, g.identity.renew},
 		{"copy the revocations", time.Second, g.witness.update},

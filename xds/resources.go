@@ -31,7 +31,7 @@ const (
 // BootMetadata is the gRPC metadata key under which a sidecar names its boot.
 const BootMetadata = "irca-boot"
 
-// HeartbeatInterval is how often the gateway reads its store and says so.
+// HeartbeatInterval is how often the gateway tells a sidecar that it has read its store.
 const HeartbeatInterval = 2 * time.Second
 
 // Settings of the gRPC stream, for both ends.

@@ -4,10 +4,10 @@ package server
 
 import (
 	"context"
-	"maps"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -26,6 +26,12 @@ import (
 
 // maxStreams bounds the streams of one instance. It needs one, and a second while it reconnects.
 const maxStreams = 8
+
+// Instances take turns at heartbeats, so that a revocation never queues behind one for each of them.
+const (
+	turns        = 10
+	BeatInterval = xds.HeartbeatInterval / turns
+)
 
 // A View is all that one instance may know.
 type View struct {
@@ -52,7 +58,8 @@ type Source interface {
 // A Server is the aggregated discovery service.
 type Server struct {
 	discovery.UnimplementedAggregatedDiscoveryServiceServer
-	source Source
+	source         Source
+	beats, streams atomic.Uint32 // so far
 
 	mu       sync.Mutex
 	sessions map[string]map[*session]struct{} // by node
@@ -65,22 +72,29 @@ func New(source Source) *Server {
 
 // Changed sends every instance what has changed in its view. Like NodeChanged
 // and Beat, it does not wait for that.
-func (s *Server) Changed() { s.wake("", true) }
+func (s *Server) Changed() { s.wake(true, func(*session) bool { return true }) }
 
 // NodeChanged is Changed for the instances of one node.
-func (s *Server) NodeChanged(node string) { s.wake(node, true) }
+func (s *Server) NodeChanged(node string) {
+	s.wake(true, func(each *session) bool { return each.peer.Name == node })
+}
 
-// Beat sends every instance a heartbeat.
-func (s *Server) Beat() { s.wake("", false) }
+// Beat sends a heartbeat to the instances whose turn it is. Call it every BeatInterval.
+func (s *Server) Beat() {
+	turn := s.beats.Add(1) % turns
+	s.wake(false, func(each *session) bool { return each.turn == turn })
+}
 
 // wake marks the sessions at once, so that no later heartbeat can vouch for an
 // old view, and builds their responses in the background, on every core.
-func (s *Server) wake(node string, changed bool) {
+func (s *Server) wake(changed bool, concerns func(*session) bool) {
 	var sessions []*session
 	s.mu.Lock()
-	for name, ofNode := range s.sessions {
-		if node == "" || node == name {
-			sessions = slices.AppendSeq(sessions, maps.Keys(ofNode))
+	for _, ofNode := range s.sessions {
+		for each := range ofNode {
+			if concerns(each) {
+				sessions = append(sessions, each)
+			}
 		}
 	}
 	s.mu.Unlock()
@@ -104,7 +118,7 @@ func (s *Server) DeltaAggregatedResources(stream discovery.AggregatedDiscoverySe
 	}
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
-	current := &session{source: s.source, peer: who, end: end}
+	current := &session{source: s.source, peer: who, turn: s.streams.Add(1) % turns, end: end}
 	current.mark(true)
 	if boot := metadata.ValueFromIncomingContext(ctx, xds.BootMetadata); len(boot) == 1 {
 		current.boot = boot[0]

@@ -28,6 +28,7 @@ type session struct {
 	source Source
 	peer   identity.Peer
 	boot   string
+	turn   uint32 // at heartbeats
 	end    func(error)
 
 	due   atomic.Bool // a response is owed
