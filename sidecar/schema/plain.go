@@ -2,9 +2,11 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"math/big"
 	"reflect"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -116,11 +118,18 @@ func stringFits(s *jsonschema.Schema, v strictjson.Value) bool {
 }
 
 func numberFits(s *jsonschema.Schema, v strictjson.Value) bool {
-	if s.Minimum == nil && s.Maximum == nil {
-		return true
+	return (s.Minimum == nil || compare(v, s.Minimum) >= 0) && (s.Maximum == nil || compare(v, s.Maximum) <= 0)
+}
+
+// compare orders a number and a bound exactly. Whole ones, the usual case, need no allocation.
+func compare(v strictjson.Value, bound *big.Rat) int {
+	if bound.IsInt() && bound.Num().IsInt64() && !bytes.ContainsAny(v.Raw(), ".eE") {
+		if n, err := strconv.ParseInt(string(v.Raw()), 10, 64); err == nil {
+			return cmp.Compare(n, bound.Num().Int64())
+		}
 	}
-	n, ok := new(big.Rat).SetString(string(v.Raw()))
-	return ok && (s.Minimum == nil || n.Cmp(s.Minimum) >= 0) && (s.Maximum == nil || n.Cmp(s.Maximum) <= 0)
+	n, _ := new(big.Rat).SetString(string(v.Raw())) // which takes any number within strictjson's limits
+	return n.Cmp(bound)
 }
 
 func within(n int, least, most *int) bool {
