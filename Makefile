@@ -22,8 +22,9 @@ $(VENV): requirements-test.txt
 	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-test.txt
 	touch $@
 
+# Uncached, because Go cannot tell that the end-to-end tests depend on the binary that they build.
 test: $(VENV)
-	go test $(if $(RACE),-race) ./...
+	go test -count=1 -timeout 20m $(if $(RACE),-race) ./...
 
 # Node.js 22 or later: the one on PATH, or else conda-forge's.
 $(NODE)/node:
