@@ -1,0 +1,56 @@
+package wire
+
+import (
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Registration is what one instance offers, and where.
+type Registration struct {
+	Address   string           `json:"address"`
+	Boot      string           `json:"boot"`
+	Channels  []string         `json:"channels,omitempty"` // narrows the node's grant
+	Versions  []string         `json:"versions"`           // of MCP, as the upstream speaks them
+	Tools     []Tool           `json:"tools"`
+	Prompts   []jsontext.Value `json:"prompts,omitempty"`  // the entries of prompts/list
+	Resources bool             `json:"resources,omitzero"` // whether the server has any to offer
+	Source    *Source          `json:"source,omitzero"`
+}
+
+// A Source is the package that a server came from, as its own manifest says. It grants nothing.
+type Source struct {
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+	Author  string `json:"author,omitempty"`
+}
+
+func (s Source) String() string {
+	text := strings.TrimSpace(s.Name + " " + s.Version)
+	if s.Author != "" {
+		text += " by " + s.Author
+	}
+	return text
+}
+
+// A Tool is one entry of a server's tools/list.
+type Tool struct {
+	Definition jsontext.Value `json:"definition"`
+	Mirrors    []Mirror       `json:"mirrors,omitempty"`
+}
+
+// A Mirror is an argument that MCP wants repeated in an Mcp-Param header.
+type Mirror struct {
+	Header string   `json:"header"`
+	Path   []string `json:"path"`
+}
+
+// Registered answers a Registration.
+type Registered struct {
+	Held []string `json:"held"` // tools hidden until their definition is accepted
+}
+
+// A Deregistration takes an instance out of service.
+type Deregistration struct {
+	Leaving bool `json:"leaving,omitzero"` // the process is about to exit
+}
