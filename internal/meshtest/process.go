@@ -48,9 +48,10 @@ func Main(m *testing.M) {
 func Binary() string { return binary }
 
 // Environ is the environment of irca's processes: the test's, without irca's own variables.
+// A test that wants a model asks for one with --embedder.
 func Environ() []string {
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "IRCA_") || strings.HasPrefix(v, "BFA_") })
-	return append(env, "GORACE=atexit_sleep_ms=0")
+	return append(env, "GORACE=atexit_sleep_ms=0", "IRCA_EMBEDDER=lexical")
 }
 
 var usedPorts sync.Map
