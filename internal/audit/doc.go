@@ -5,7 +5,7 @@
 //
 // A log is a directory with the file head.json and segments named
 // 00000001.jsonl, 00000002.jsonl and so on. A segment is lines of JSON, each of
-// at most 32 KiB, with no space between tokens, and ending in "\n":
+// at most 48 KiB, with no space between tokens, and ending in "\n":
 //
 //	{"seq":7,"time":"2026-05-04T10:00:00.25Z","event":"granted",...,"hash":"HASH"}
 //

@@ -13,7 +13,7 @@ import (
 )
 
 // maxLine is above the longest line that a record can give, with every byte escaped.
-const maxLine = 32 << 10
+const maxLine = 48 << 10
 
 const (
 	seqPrefix   = `{"seq":`

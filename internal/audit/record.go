@@ -34,6 +34,13 @@ const (
 	Rotated         Event = "rotated"
 	Restored        Event = "restored"
 	Diverged        Event = "diverged" // an instance's log no longer continues its mirror
+
+	ApprovalRequested Event = "approval_requested"
+	Approved          Event = "approved" // a call or a definition
+	Rejected          Event = "rejected"
+	Pinned            Event = "pinned"       // an approved definition has replaced the earlier ones
+	WouldRefuse       Event = "would_refuse" // a rule that only records let the call pass
+	Viewed            Event = "viewed"       // by a named operator
 )
 
 // The events that Open records.
@@ -48,7 +55,7 @@ const (
 	maxDetail = 1024
 )
 
-// A Record is one entry of a log. It holds no arguments and no results.
+// A Record is one entry of a log. It holds no results, and no arguments but those that the policy discloses.
 type Record struct {
 	Seq   uint64    `json:"seq"`  // set by the log
 	Time  time.Time `json:"time"` // set by the log
@@ -69,7 +76,11 @@ type Record struct {
 	PolicyDigest string      `json:"policy_digest,omitzero"`
 	Revision     uint64      `json:"revision,omitzero"`
 	TraceID      string      `json:"trace_id,omitzero"`
-	Purpose      string      `json:"purpose,omitzero"`
+	Purpose      string      `json:"purpose,omitzero"`     // the caller's, or an operator's --reason
+	Actor        string      `json:"actor,omitzero"`       // for whom the caller says that it acts
+	ApprovalID   string      `json:"approval_id,omitzero"` // the id in irca pending
+	Disclosed    string      `json:"disclosed,omitzero"`   // the text of a JSON object
+	OSUser       string      `json:"os_user,omitzero"`     // as the local operator's command states it
 	Reason       wire.Reason `json:"reason,omitzero"`
 	Outcome      string      `json:"outcome,omitzero"`
 	Detail       string      `json:"detail,omitzero"`
@@ -96,6 +107,12 @@ func (r *Record) appendBody(b []byte) []byte {
 	}
 	b = appendField(b, `,"trace_id":`, r.TraceID)
 	b = appendField(b, `,"purpose":`, r.Purpose)
+	b = appendField(b, `,"actor":`, r.Actor)
+	b = appendField(b, `,"approval_id":`, r.ApprovalID)
+	if r.Disclosed != "" {
+		b = appendString(append(b, `,"disclosed":`...), r.Disclosed, maxDetail)
+	}
+	b = appendField(b, `,"os_user":`, r.OSUser)
 	b = appendField(b, `,"reason":`, string(r.Reason))
 	b = appendField(b, `,"outcome":`, r.Outcome)
 	if r.Detail != "" {
