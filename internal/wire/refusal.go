@@ -42,6 +42,11 @@ type Refusal struct {
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
 
+	// RetryAfter is how many seconds must pass before the same call can succeed, if that is known.
+	RetryAfter int `json:"retry_after,omitzero"`
+	// Final says that a new DET would be refused too, so that an egress does not fetch one.
+	Final bool `json:"final,omitzero"`
+
 	// Cause is the truth behind a Message that has to hide it. It goes to the
 	// audit log and never to the caller.
 	Cause string `json:"-"`
