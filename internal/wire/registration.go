@@ -16,6 +16,7 @@ type Registration struct {
 	Prompts   []jsontext.Value `json:"prompts,omitempty"`  // the entries of prompts/list
 	Resources bool             `json:"resources,omitzero"` // whether the server has any to offer
 	Source    *Source          `json:"source,omitzero"`
+	Signature []byte           `json:"signature,omitempty"` // of its provenance.Statement
 }
 
 // A Source is the package that a server came from, as its own manifest says. It grants nothing.

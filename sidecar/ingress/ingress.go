@@ -119,6 +119,11 @@ func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, out *hop.Reques
 	case m.Method == mcp.MethodOutcome:
 		resp, err = lookup(pass, m)
 	case pass.NeedsDispatch():
+		if m.Method == mcp.MethodCallTool && pass.Claims.Effect == wire.Critical {
+			if err := in.confirm(pass, aside{in.Upstream, peer.ID.String(), out.Header}, m); err != nil {
+				return nil, false, err
+			}
+		}
 		resp, err = dispatch(pass, out, m)
 	}
 	if resp != nil || err != nil {

@@ -2,16 +2,19 @@ package ingress
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
+	"irca/identity/provenance"
 	"irca/internal/api"
 	"irca/internal/hop"
 	"irca/internal/wire"
 	"irca/sidecar/guard"
+	"irca/sidecar/upstream"
 )
 
 const (
@@ -21,6 +24,9 @@ const (
 	// listTimeout allows for a stdio server that installs itself at its first start.
 	listTimeout = 2 * time.Minute
 
+	// listerReadings is how many readings a stdio server's listing process serves before it may be replaced.
+	listerReadings = 6
+
 	minRetry, maxRetry = 100 * time.Millisecond, time.Second
 )
 
@@ -28,7 +34,7 @@ const (
 const (
 	LogServing    = "serving the upstream's tools" // with "tools", their number
 	LogNotServing = "not serving; retrying"        // with "error"
-	LogHeld       = "new or changed tools are hidden until the policy lists their digests, which `irca status` shows, or says `updates: auto`"
+	LogHeld       = "new or changed tools are hidden until an operator approves them (see `irca pending`), or the policy lists their digests"
 )
 
 // RegistrarConfig is what a Registrar works with.
@@ -36,8 +42,9 @@ type RegistrarConfig struct {
 	Guard    *guard.Guard
 	Upstream hop.Handler
 	Gateway  api.Gateway
-	Address  string       // at which callers reach the ingress
-	Source   *wire.Source // nil unless the server came in a package
+	Key      ed25519.PrivateKey // the instance's, which signs the catalogue
+	Address  string             // at which callers reach the ingress
+	Source   *wire.Source       // nil unless the server came in a package
 	Refresh  time.Duration
 	Logger   *slog.Logger
 }
@@ -118,6 +125,9 @@ func (r *Registrar) sync(ctx context.Context) error {
 	defer r.Guard.Freshness.Reading()()
 	listing, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
+	if server, ok := r.Upstream.(upstream.Recycler); ok && server.Recycle(r.Guard.Audience(), listerReadings*r.Refresh) {
+		r.reader.close(listing)
+	}
 	catalogue, err := r.reader.read(listing)
 	if err != nil {
 		r.stale.Store(true) // a deregistration may take effect even if its answer is lost
@@ -131,17 +141,7 @@ func (r *Registrar) sync(ctx context.Context) error {
 	if !r.stale.Swap(false) && catalogue == r.registered {
 		return nil
 	}
-	registration := wire.Registration{Address: r.Address, Boot: r.Guard.Boot, Channels: r.Guard.Channels, Versions: catalogue.Versions, Source: r.Source}
-	for _, tool := range catalogue.Tools {
-		switch wire.Namespace(tool.Name) {
-		case wire.PromptPrefix:
-			registration.Prompts = append(registration.Prompts, tool.Definition)
-		case wire.ResourcePrefix:
-			registration.Resources = true
-		default:
-			registration.Tools = append(registration.Tools, tool.Tool)
-		}
-	}
+	registration := r.registration(catalogue)
 	var answer wire.Registered
 	if err := r.Gateway.Post(ctx, wire.PathRegister, registration, &answer); err != nil {
 		r.stale.Store(true)
@@ -155,6 +155,25 @@ func (r *Registrar) sync(ctx context.Context) error {
 	}
 	r.registered = catalogue
 	return nil
+}
+
+func (r *Registrar) registration(catalogue *guard.Catalogue) wire.Registration {
+	registration := wire.Registration{Address: r.Address, Boot: r.Guard.Boot, Channels: r.Guard.Channels, Versions: catalogue.Versions, Source: r.Source}
+	for _, tool := range catalogue.Tools {
+		switch wire.Namespace(tool.Name) {
+		case wire.PromptPrefix:
+			registration.Prompts = append(registration.Prompts, tool.Definition)
+		case wire.ResourcePrefix:
+			registration.Resources = true
+		default:
+			registration.Tools = append(registration.Tools, tool.Tool)
+		}
+	}
+	if r.Key != nil {
+		statement, _ := provenance.Of(r.Guard.Node, r.Guard.Instance, registration) // a catalogue holds only strict JSON
+		registration.Signature = statement.Sign(r.Key)
+	}
+	return registration
 }
 
 func (r *Registrar) leave(ctx context.Context) {

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -157,7 +158,7 @@ func (c *child) callFor(m jsonrpc.Frame) *call {
 	// about. They all have one caller, so the newest will do.
 	var newest *call
 	for _, k := range c.calls {
-		if !k.isHandshake() && k.method != "subscriptions/listen" && (newest == nil || k.position > newest.position) {
+		if !k.isHandshake() && k.method != "subscriptions/listen" && !bytes.HasPrefix(k.id, []byte(asidePrefix)) && (newest == nil || k.position > newest.position) {
 			newest = k
 		}
 	}

@@ -23,6 +23,7 @@ type owner struct{ caller, session string }
 type child struct {
 	owner
 	pool     *pool
+	started  time.Time
 	log      *slog.Logger
 	input    *queue
 	stopping context.Context
@@ -38,6 +39,7 @@ type child struct {
 	lastUsed  time.Time
 	answered  bool // it has sent a response, so it started properly
 	useful    bool // it has served a modern request
+	overtaken bool // a child of another caller has started since
 	probed    bool // it has been sent server/discover
 }
 

@@ -25,7 +25,8 @@ const (
 // file is read for each request, so a new secret takes effect at once.
 type HeaderFile struct{ Name, Prefix, Path string }
 
-func (f HeaderFile) read() (hop.Field, error) {
+// Read returns the header as the file has it now.
+func (f HeaderFile) Read() (hop.Field, error) {
 	text, err := textfile.Read(f.Path, maxHeaderFile)
 	switch text = strings.TrimSpace(text); {
 	case err != nil:
@@ -74,7 +75,7 @@ func (c credentials) addTo(req *hop.Request) error {
 	}
 	added := slices.Clone(c.fixed)
 	for _, file := range c.files {
-		f, err := file.read()
+		f, err := file.Read()
 		if err != nil {
 			return err
 		}

@@ -105,6 +105,16 @@ func (p *pool) retireIf(match func(*child) bool) {
 	}
 }
 
+// Recycle implements Recycler.
+func (p *pool) Recycle(caller string, age time.Duration) (stopped bool) {
+	p.retireIf(func(c *child) bool {
+		outdated := c.caller == caller && c.overtaken && p.config.Now().Sub(c.started) >= age
+		stopped = stopped || outdated
+		return outdated
+	})
+	return stopped
+}
+
 // with runs f, holding mu, on the owner's child. If there is none, it starts
 // one or returns errNoSession.
 func (p *pool) with(o owner, start bool, f func(*child) error) error {
@@ -156,10 +166,13 @@ func (p *pool) bury(c *child, written int, cause error) {
 // start returns at once: requests queue while the process starts.
 func (p *pool) start(o owner) *child {
 	c := &child{
-		owner: o, pool: p, log: p.config.Logger.With("caller", o.caller),
+		owner: o, pool: p, started: p.config.Now(), log: p.config.Logger.With("caller", o.caller),
 		input: newQueue(), events: newQueue(), calls: map[string]*call{}, tokens: map[string]*call{},
 	}
 	c.stopping, c.signal = context.WithCancel(context.Background())
+	for _, older := range p.children {
+		older.overtaken = older.overtaken || older.caller != o.caller
+	}
 	p.children[o] = c
 	p.processes++
 	p.tasks.Go(func() {

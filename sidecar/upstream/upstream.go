@@ -4,9 +4,11 @@
 package upstream
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"irca/internal/hop"
 )
@@ -25,6 +27,19 @@ type Upstream interface {
 	hop.Handler
 	io.Closer
 }
+
+// A Recycler is a server that runs as several processes.
+type Recycler interface {
+	// Recycle stops the caller's processes that are older than age and than another
+	// caller's, which may be of a newer program. It reports whether there were any.
+	Recycle(caller string, age time.Duration) bool
+}
+
+const asidePrefix = `"irca-aside-`
+
+// AsideID returns an id for a request that the ingress makes in a caller's
+// session. What a process says meanwhile is not taken to be about that request.
+func AsideID() []byte { return []byte(asidePrefix + rand.Text() + `"`) }
 
 func notSent(cause error) error {
 	if errors.Is(cause, hop.ErrNotSent) {
