@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"irca/gateway/approval"
 	"irca/gateway/evidence"
 	"irca/gateway/mint"
 	"irca/gateway/registry"
@@ -38,6 +39,8 @@ type Config struct {
 	Hosts        []string // further names for the gateway's certificate
 	SVIDLifetime time.Duration
 
+	ApprovalLifetime time.Duration // zero for the default
+
 	AuditRetention time.Duration // zero for the default
 	AuditMaxBytes  int64         // zero for the default
 
@@ -52,6 +55,7 @@ type gateway struct {
 	state      *state.State
 	registry   *registry.Registry
 	mint       *mint.Mint
+	approvals  *approval.Desk
 	audit      *audit.Log
 	mirrors    *evidence.Mirrors
 	xds        *xdsserver.Server
@@ -129,6 +133,7 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 	if g.identity, err = newOwnIdentity(g.Config, address, g.state); err != nil {
 		return err
 	}
+	g.approvals = &approval.Desk{Store: g.store, Audit: g.audit, Lifetime: g.ApprovalLifetime, Now: g.Now}
 	g.mint = &mint.Mint{Registry: g.registry, Store: g.store, Audit: g.audit, Now: g.Now}
 	g.xds = xdsserver.New(&views{g: g})
 	g.state.OnChange(func(*state.Snapshot) {

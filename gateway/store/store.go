@@ -65,7 +65,7 @@ END;
 CREATE TRIGGER placement_removed AFTER DELETE ON placements BEGIN
 	UPDATE placement_counts SET count = count - 1 WHERE caller = old.caller;
 END;
-`, reviewTables}
+`, reviewTables, approvalTables}
 
 // A Store is safe for concurrent use.
 type Store struct {

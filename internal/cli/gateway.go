@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"irca/gateway"
+	"irca/gateway/approval"
 )
 
 func gatewayCommand(sys System) *cobra.Command {
@@ -27,6 +28,7 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	flags.StringVar(&config.AdminListen, "admin-listen", "", "`address` for /healthz and /readyz")
 	flags.StringSliceVar(&config.Hosts, "host", nil, "further host `names` for the gateway's certificate, which curl checks")
 	flags.DurationVar(&config.SVIDLifetime, "svid-ttl", gateway.DefaultSVIDLifetime, "life of a certificate, which is renewed halfway")
+	flags.DurationVar(&config.ApprovalLifetime, "approval-ttl", approval.DefaultLifetime, "how long a call waits for approval, and an approval for its call")
 	require(cmd, "policy")
 	must(cmd.MarkFlagFilename("policy", "yaml", "yml"))
 	logs.register(cmd)
