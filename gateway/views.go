@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -127,7 +128,9 @@ func (v viewer) needs(d indexedDenial) bool {
 	case wire.KindChannel:
 		return slices.Contains(v.reach, d.Name)
 	case wire.KindRole:
-		return slices.ContainsFunc(v.node.Tools, func(t policy.ToolEntry) bool { return slices.Contains(t.Roles, d.Name) })
+		return v.node.ReadsRole(d.Name)
+	case policy.KindTrust:
+		return policy.Trust(d.Name) == cmp.Or(v.node.Trust, policy.Unverified)
 	case wire.KindNode, wire.KindInstance:
 		// Either may call the other.
 		registry, p := v.g.registry, v.state.Policy

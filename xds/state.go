@@ -78,7 +78,7 @@ func (s *State) set(name string, body []byte, now time.Time) (err error) {
 	case name == NodeName:
 		s.Node = Node{}
 		err = decode(&s.Node)
-	case strings.HasPrefix(name, DenialPrefix) && slices.Contains(wire.Kinds(), denialNamed(name).Kind):
+	case strings.HasPrefix(name, DenialPrefix) && slices.Contains(append(wire.Kinds(), policy.KindTrust), denialNamed(name).Kind):
 		s.Denials[denialNamed(name)] = struct{}{}
 	default:
 		err = errors.New("unknown to this sidecar: upgrade it")

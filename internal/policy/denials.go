@@ -9,7 +9,7 @@ import (
 
 // Why a caller that its grant admits is refused all the same.
 var (
-	ErrWithdrawn = errors.New("the policy no longer grants the caller the tenant, channel or role that it used")
+	ErrWithdrawn = errors.New("the policy no longer grants the caller the tenant, channel, role or trust tier that it used")
 	ErrRevoked   = errors.New("the capability, or the tenant, channel or role that leads to it, is revoked")
 )
 
@@ -36,7 +36,7 @@ func (d Denials) Admit(rule Rule, capability, caller string, grant Grant) (chann
 		return channel, err
 	}
 	grant = d.strip(grant, caller)
-	if _, err := rule.Admit(grant); err != nil {
+	if _, err := rule.Admit(grant); err != nil || d.has(KindTrust, string(rule.Trust), caller) {
 		return "", ErrWithdrawn
 	}
 	channel, err = rule.Admit(d.strip(grant, ""))
@@ -78,6 +78,11 @@ func Withdrawals(node string, before, after Grant) []wire.Denial {
 	}
 	add(wire.KindChannel, before.Channels, after.Channels)
 	add(wire.KindRole, before.Roles, after.Roles)
+	for _, tier := range tiers {
+		if before.Tenant != "" && tier.Meets(before.MinTrust) && !tier.Meets(after.MinTrust) {
+			lost = append(lost, wire.Denial{Kind: KindTrust, Name: string(tier), Node: node})
+		}
+	}
 	return lost
 }
 
@@ -85,5 +90,6 @@ func Withdrawals(node string, before, after Grant) []wire.Denial {
 func (g Grant) Holds(d wire.Denial) bool {
 	return d.Kind == wire.KindTenant && d.Name == g.Tenant ||
 		d.Kind == wire.KindChannel && slices.Contains(g.Channels, d.Name) ||
-		d.Kind == wire.KindRole && slices.Contains(g.Roles, d.Name)
+		d.Kind == wire.KindRole && slices.Contains(g.Roles, d.Name) ||
+		d.Kind == KindTrust && g.Tenant != "" && Trust(d.Name).Meets(g.MinTrust)
 }

@@ -11,6 +11,7 @@ type Grant struct {
 	Tenant   string   `json:"tenant"`
 	Channels []string `json:"channels,omitzero"`
 	Roles    []string `json:"roles,omitzero"`
+	MinTrust Trust    `json:"min_trust,omitzero"` // of what it calls
 }
 
 // Narrow returns g with only those of its channels that are listed, in any

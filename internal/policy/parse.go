@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"irca/internal/wire"
 )
@@ -42,100 +40,130 @@ func ReadFile(path string) ([]byte, error) {
 // Parse parses a policy file. Its error has one line for each mistake, in the
 // form "filename:line: what is wrong".
 func Parse(filename string, data []byte) (*Policy, error) {
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s: the policy is larger than %d MiB; use a glob for what many nodes share", filename, maxFileSize>>20)
-	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filename, err)
-	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	r := &reader{lines: strings.SplitAfter(text, "\n")}
-	var domain string
-	var entries []*entry
-	switch roots, err := documents(text); {
-	case err != nil:
-		r.syntaxError(err)
-	case len(roots) == 0:
-		r.addf(1, `the policy is empty; begin with a line such as "trust_domain: bank.example"`)
-	case len(roots) > 1:
-		r.addf(roots[1].Line, `a second YAML document begins here; remove the "---" and keep all nodes under one key`)
-	default:
-		domain, entries = r.file(field{"policy", roots[0].Line, roots[0]})
-	}
-
-	slices.SortFunc(entries, func(a, b *entry) int { return strings.Compare(a.Glob, b.Glob) })
-	p := &Policy{TrustDomain: domain, byPrefix: make(map[string][]*entry, len(entries))}
-	for _, e := range entries {
-		prefix := literalPrefix(e.Glob)
-		p.byPrefix[prefix] = append(p.byPrefix[prefix], e)
-	}
-	for _, e := range entries {
-		if strings.ContainsAny(e.Glob, wildcards) {
-			r.conflicts(e.Glob, []*entry{e})
-		} else {
-			r.conflicts(e.Glob, p.matching(e.Glob))
-		}
-	}
+	p, r := read(data)
 	if err := r.err(filename); err != nil {
 		return nil, err
 	}
-
+	// What later versions added is left out where a file lacks it, so that its digest stays.
+	content := []any{p.TrustDomain, p.entries}
+	if len(p.channels) > 0 || len(p.Operators) > 0 {
+		content = append(content, p.channels, p.Operators)
+	}
 	hash := sha256.New()
-	if err := json.MarshalWrite(hash, []any{domain, entries}); err != nil {
+	if err := json.MarshalWrite(hash, content, json.Deterministic(true)); err != nil {
 		return nil, fmt.Errorf("%s: %w", filename, err)
 	}
 	p.Digest = fmt.Sprintf("%s%x", digestPrefix, hash.Sum(nil))
 	return p, nil
 }
 
-func (r *reader) file(root field) (domain string, entries []*entry) {
+// read returns as much of a policy as it can, and the reader that has its problems.
+func read(data []byte) (*Policy, *reader) {
+	p := &Policy{channels: map[string]channel{}, byPrefix: map[string][]*entry{}}
+	r, root := newReader(data, "policy", `"trust_domain: bank.example"`)
+	if root == nil {
+		return p, r
+	}
+	r.file(p, *root)
+	r.compileAll()
+	slices.SortFunc(p.Operators, func(a, b Operator) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(p.entries, func(a, b *entry) int { return strings.Compare(a.Glob, b.Glob) })
+	for _, e := range p.entries {
+		prefix := literalPrefix(e.Glob)
+		p.byPrefix[prefix] = append(p.byPrefix[prefix], e)
+	}
+	for _, e := range p.entries {
+		if strings.ContainsAny(e.Glob, wildcards) {
+			r.conflicts(e.Glob, []*entry{e})
+		} else {
+			r.conflicts(e.Glob, p.matching(e.Glob))
+		}
+	}
+	return p, r
+}
+
+func (r *reader) file(p *Policy, root field) {
 	fields := r.mapping(root)
 	// The keys of another version would only bury this error under others.
 	if i := index(fields, "version"); i >= 0 {
 		if v := r.text(fields[i], verbatim); v != formatVersion {
-			r.addf(fields[i].line, "this irca reads policy version %s, not %.20q; correct the version or upgrade irca", formatVersion, v)
-			return "", nil
+			r.addf(fields[i].line, codeVersion, "this irca reads policy version %s, not %.20q; correct the version or upgrade irca", formatVersion, v)
+			return
 		}
 	}
+	fields = r.only(fields, fileKeys)
 	for _, f := range fields {
 		switch f.key {
-		case "version":
 		case "trust_domain":
-			domain = r.text(f, trustDomain)
+			p.TrustDomain = r.text(f, trustDomain)
 		case "nodes":
 			for _, node := range r.mapping(f) {
 				if err := checkNodeGlob(node.key); err != nil {
-					r.addf(node.line, "%v", err)
+					r.addf(node.line, codeName, "%v", err)
 					r.node(node) // for its other mistakes
 					continue
 				}
-				entries = append(entries, r.node(node))
+				p.entries = append(p.entries, r.node(node))
 			}
-		default:
-			r.unknown(f, "version", "trust_domain", "nodes")
+		case "channels":
+			for _, channel := range r.mapping(f) {
+				r.channel(p, channel)
+			}
+		case "operators":
+			for _, operator := range r.mapping(f) {
+				p.Operators = append(p.Operators, r.operator(operator))
+			}
 		}
 	}
 	if index(fields, "trust_domain") < 0 {
-		r.addf(root.line, `trust_domain is missing; add a line such as "trust_domain: bank.example"`)
+		r.addf(root.line, codeMissing, `trust_domain is missing; add a line such as "trust_domain: bank.example"`)
 	}
-	return domain, entries
 }
 
+func (r *reader) channel(p *Policy, entry field) {
+	fields := r.known(entry, channelKeys)
+	c := channel{at: placeOf(entry, fields)}
+	if i := index(fields, "min_trust"); i >= 0 {
+		c.MinTrust = r.trust(fields[i])
+	}
+	name, err := channelName(entry.key)
+	if err != nil {
+		r.addf(entry.line, codeName, "%v", err)
+	} else if first, ok := p.channels[name]; ok {
+		r.addf(entry.line, codeDuplicate, "%q is the same channel as on line %d; keep one of them", entry.key, first.at.line)
+	}
+	p.channels[name] = c
+}
+
+func (r *reader) trust(f field) Trust { return Trust(r.text(f, oneOf(tiers...))) }
+
 func (r *reader) node(node field) *entry {
-	e := &entry{Glob: node.key}
-	for _, f := range r.mapping(node) {
+	fields := r.known(node, nodeKeys)
+	e := &entry{Glob: node.key, at: placeOf(node, fields)}
+	var recordOnly []string
+	for _, f := range fields {
 		switch f.key {
 		case "channels":
 			e.Grant.Channels = r.set(f, channelName, maxListSize, "")
 		case "roles":
 			e.Grant.Roles = r.set(f, Label, maxListSize, "")
 		case "tenant":
-			e.Grant.Tenant, e.tenantLine = r.text(f, Label), f.line
+			e.Grant.Tenant = r.text(f, Label)
 		case "updates":
-			e.Updates, e.updatesLine = r.text(f, oneOf(updatesReview, updatesAuto)), f.line
+			e.Updates = r.text(f, oneOf(updatesReview, updatesAuto))
 		case "digests":
 			e.Digests = r.set(f, definitionDigest, maxDigests, "")
+		case "publisher":
+			e.Publisher = r.text(f, publisherName)
+		case "trust":
+			e.Trust = r.trust(f)
+		case "min_trust":
+			e.Grant.MinTrust = r.trust(f)
+		case keyInspect:
+			e.Inspect = &NodeInspection{Service: r.inspection(f)}
+			e.Inspect.Service.Line = f.line
+		case "record_only":
+			recordOnly = r.recordOnly(f, fields)
 		case "tools", "prompts", "resources", "methods":
 			for _, tool := range r.mapping(f) {
 				t := r.tool(sectionOf(f.key), tool)
@@ -145,9 +173,10 @@ func (r *reader) node(node field) *entry {
 				e.Tools = append(e.Tools, t)
 			}
 			slices.SortFunc(e.Tools, compareTools)
-		default:
-			r.unknown(f, "channels", "roles", "tenant", "updates", "digests", "tools", "prompts", "resources", "methods")
 		}
+	}
+	if e.Inspect != nil {
+		e.Inspect.RecordOnly = slices.Contains(recordOnly, keyInspect)
 	}
 	return e
 }
@@ -156,15 +185,11 @@ func (r *reader) tool(in section, tool field) ToolEntry {
 	ifEmpty := "a " + in.noun + "'s list cannot be empty; name at least one, or remove the key to lift the restriction"
 	glob, err := in.spell(tool.key)
 	if err != nil {
-		r.addf(tool.line, "%v", err)
+		r.addf(tool.line, codeName, "%v", err)
 	}
-	t := ToolEntry{Glob: in.namespace + glob}
-	fields := r.mapping(tool)
+	fields := r.known(tool, in.keys)
+	t := ToolEntry{Glob: in.namespace + glob, at: placeOf(tool, fields)}
 	for _, f := range fields {
-		if !slices.Contains(in.keys, f.key) {
-			r.unknown(f, in.keys...)
-			continue
-		}
 		switch f.key {
 		case "effect":
 			t.Effect = wire.Effect(r.text(f, oneOf(wire.Read, wire.Write, wire.Critical)))
@@ -176,36 +201,51 @@ func (r *reader) tool(in section, tool field) ToolEntry {
 			t.Roles = r.set(f, Label, maxListSize, ifEmpty)
 		case "examples":
 			t.Examples = r.set(f, verbatim, maxListSize, "")
+		case keyWhen:
+			t.When = r.expression(f)
+		case "message":
+			t.Message = r.text(f, sentence)
+		case keyApproval:
+			t.Approval = r.expression(f)
+		case "disclose":
+			t.Disclose = r.set(f, fieldPath, maxListSize, "")
+		case keyRate:
+			t.Rate = new(r.rate(f))
+		case keyInspect:
+			t.Inspect = new(r.inspection(f))
+		case "record_only":
+			t.RecordOnly = r.recordOnly(f, fields)
 		}
 	}
+	if t.Binding == wire.Scoped && (t.Approval != nil || t.Disclose != nil) {
+		r.addf(tool.line, codeConflict, `%s %.80q: approval and disclose need a DET for each call; remove "binding: scoped"`, in.noun, tool.key)
+	}
+	if t.Message != "" && index(fields, keyWhen) < 0 {
+		r.addf(t.at.lineOf("message"), codeNeeds, "message: it is what a caller hears when a when refuses, and this entry has none; add a when, or remove the message")
+	}
 	if t.Binding == wire.Scoped && cmp.Or(t.Effect, defaultEffect(in.namespace)) != wire.Read {
-		r.addf(tool.line, `%s %.80q: "binding: scoped" needs "effect: read" in the same entry`, in.noun, tool.key)
+		r.addf(tool.line, codeNeeds, `%s %.80q: "binding: scoped" needs "effect: read" in the same entry; add it, or remove the binding`, in.noun, tool.key)
 	}
 	if t.Effect == wire.Critical && index(fields, "roles") < 0 {
-		r.addf(tool.line, `%s %.80q: "effect: critical" needs roles in the same entry`, in.noun, tool.key)
+		r.addf(tool.line, codeNeeds, `%s %.80q: "effect: critical" needs roles in the same entry; list those that may call it`, in.noun, tool.key)
 	}
 	return t
 }
 
-func (r *reader) unknown(f field, known ...string) {
-	switch f.key {
-	case "when", "disclose", "approval", "rate":
-		r.addf(f.line, "this version of irca does not support %q and would not enforce it; remove it", f.key)
-	default:
-		r.addf(f.line, "unknown key %.80q; %s", f.key, suggest(f.key, known))
-	}
-}
-
 // conflicts checks the entries that are known to meet at one node.
 func (r *reader) conflicts(node string, entries []*entry) {
-	if first, rival := statedTenants(entries); rival != nil {
-		r.addf(rival.tenantLine, "node %q is in tenant %q here and in %q on line %d; a node has one tenant",
-			node, rival.Grant.Tenant, first.Grant.Tenant, first.tenantLine)
+	if first, rival := stated(entries, tenantOf); rival != nil {
+		r.addf(rival.at.lineOf("tenant"), codeConflict, "node %q is in tenant %q here and in %q on line %d; a node has one tenant",
+			node, rival.Grant.Tenant, first.Grant.Tenant, first.at.lineOf("tenant"))
+	}
+	if first, rival := stated(entries, publisherOf); rival != nil {
+		r.addf(rival.at.lineOf("publisher"), codeConflict, "node %q has publisher %q here and %q on line %d; keep one of them",
+			node, rival.Publisher, first.Publisher, first.at.lineOf("publisher"))
 	}
 	if auto := autoUpdater(entries); auto != nil {
 		for _, e := range entries {
 			if e.criticalLine != 0 {
-				r.addf(e.criticalLine, `node %q has a critical tool here and "updates: auto" on line %d; give it "updates: review"`, node, auto.updatesLine)
+				r.addf(e.criticalLine, codeConflict, `node %q has a critical tool here and "updates: auto" on line %d; give it "updates: review"`, node, auto.at.lineOf("updates"))
 			}
 		}
 	}

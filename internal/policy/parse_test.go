@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -40,18 +39,17 @@ func TestErrors(t *testing.T) {
 		{"trust_domain: spiffe://Bank.example", `1: trust_domain: "spiffe://Bank.example" must be a bare name in lower case; write "bank.example"`},
 		{"trust_domain: a b", `1: trust_domain: "a b" is not a trust domain: use up to 255 lower-case letters, digits, '-', '_' or '.', as in bank.example`},
 		{"zones: []\nversion: 2", `2: this irca reads policy version 1, not "2"; correct the version or upgrade irca`},
-		{head + "---\nnodes:", `4: a second YAML document begins here; remove the "---" and keep all nodes under one key`},
+		{head + "---\nnodes:", `4: a second YAML document begins here; remove the "---" and keep everything in one`},
 		{head + "  - bank", `3: nodes: expected "key: value" pairs, found a list`},
 		{head + "  a:\n  a:", `4: duplicate key "a"; join it with the one on line 3`},
 		{head + "  [a, b]: {}", `3: a key must be text, found a list`},
 		{head + "  Bank-*:", `3: node names are lower case; write "bank-*" for "Bank-*"`},
 		{head + "  a/b:", `3: "a/b" is not a valid name: use 1 to 63 lower-case letters, digits, '-', '_' or '.', starting with a letter or digit`},
 		{head + "  a: &a {<<: *a}", `3: merge keys form a cycle or nest more than 16 deep`},
-		{head + "  a: &a {x: 1}\n  b: *a", `3: unknown key "x"; use one of channels, roles, tenant, updates, digests, tools, prompts, resources, methods`},
+		{head + "  a: &a {x: 1}\n  b: *a", `3: unknown key "x"; use one of channels, roles, tenant, updates, digests, publisher, trust, min_trust, inspect, record_only, tools, prompts, resources, methods`},
 
 		{inNode + "chanels: [a]", `4: unknown key "chanels"; did you mean "channels"?`},
 		{inNode + "ROLES: [a]", `4: unknown key "ROLES"; did you mean "roles"?`},
-		{inNode + "rate: {}", `4: this version of irca does not support "rate" and would not enforce it; remove it`},
 		{inNode + "channels: #finance", `4: channels: the value is empty: ` + hashAdvice},
 		{inNode + "channels:\n      - #finance", `5: channels: the value is empty: ` + hashAdvice},
 		{inNode + "channels: a, b", `4: channels: "a, b" has a space, comma or semicolon; write one name as a-b and a list as [a, b]`},
@@ -62,18 +60,17 @@ func TestErrors(t *testing.T) {
 		{inNode + "roles: [" + strings.Repeat("a,", 65) + "]", `4: roles: the list has 65 entries, and the limit is 64`},
 		{inNode + "tenant:", `4: tenant: a value is missing`},
 		{inNode + "tenant: eu.", `4: tenant: "eu." ends in a period; remove it`},
-		{inNode + "tenant: !env TENANT", `4: the YAML tag "!env" is not supported; write the value itself`},
+		{inNode + "tenant: !env TENANT", `4: the YAML tag "!env" is not supported; write the value itself, in quotes if it begins with !`},
 		{inNode + "updates: yes", `4: updates: unknown value "yes"; use one of review, auto`},
 		{inNode + "digests: sha256:ab", `4: digests: "sha256:ab" is not sha256: and 64 hexadecimal digits; copy the digest from irca status`},
 		{inNode + "tenant: a\n  b*: {tenant: b}", `4: node "bank" is in tenant "a" here and in "b" on line 5; a node has one tenant`},
 
-		{inTool + "when: args.amount < 5", `6: this version of irca does not support "when" and would not enforce it; remove it`},
 		{inTool + "roles:", `6: roles: ` + emptyList},
 		{inTool + "channels: []", `6: channels: ` + emptyList},
 		{inTool + "roles: [~]", `6: roles: a value is missing`},
 		{inTool + "effect: raed", `6: effect: unknown value "raed"; did you mean "read"?`},
-		{inTool + "binding: scoped", `5: tool "pay": "binding: scoped" needs "effect: read" in the same entry`},
-		{inTool + "effect: critical", `5: tool "pay": "effect: critical" needs roles in the same entry`},
+		{inTool + "binding: scoped", `5: tool "pay": "binding: scoped" needs "effect: read" in the same entry; add it, or remove the binding`},
+		{inTool + "effect: critical", `5: tool "pay": "effect: critical" needs roles in the same entry; list those that may call it`},
 		{inTool + "{effect: critical, roles: a}\n    updates: auto", `5: node "bank" has a critical tool here and "updates: auto" on line 7; give it "updates: review"`},
 		{inTool + "{effect: critical, roles: a}\n  b*: {updates: auto}", `5: node "bank" has a critical tool here and "updates: auto" on line 7; give it "updates: review"`},
 
@@ -90,7 +87,7 @@ func TestErrors(t *testing.T) {
 		{head + "  *-agent:\n  b:\n", `3: invalid YAML: unknown anchor '-agent' referenced; an unquoted * begins a YAML alias, so quote a glob, as in "*-agent"`},
 		{inNode + "channels: [pediatr\xeda]\n  b:\n", "4: invalid YAML: invalid trailing UTF-8 octet; save the file as UTF-8 text"},
 
-		{inTool + "effect: critical\nx: 1", `5: tool "pay": "effect: critical" needs roles in the same entry` + "\n" + `p.yaml:7: unknown key "x"; use one of version, trust_domain, nodes`},
+		{inTool + "effect: critical\nx: 1", `5: tool "pay": "effect: critical" needs roles in the same entry; list those that may call it` + "\n" + `p.yaml:7: unknown key "x"; use one of version, trust_domain, nodes, channels, operators`},
 	} {
 		for _, newline := range []string{"\n", "\r\n"} {
 			p, err := Parse("p.yaml", []byte(strings.ReplaceAll(tt.text, "\n", newline)))
@@ -197,7 +194,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		for prefix := range p.byPrefix {
-			if n, ok := p.Node(prefix); ok && !reflect.DeepEqual(n, throughJSON(t, n)) {
+			if n, ok := p.Node(prefix); ok && asJSON(t, n) != asJSON(t, throughJSON(t, n)) {
 				t.Fatalf("%+v changed in JSON", n)
 			}
 		}

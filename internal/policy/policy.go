@@ -30,6 +30,12 @@ type Policy struct {
 	// anchors and formatting do not change it.
 	Digest string
 
+	Operators []Operator // sorted by name
+
+	entries  []*entry // sorted by glob
+	channels map[string]channel
+	approved map[string][]string // digests by node, beyond those of the file
+
 	// byPrefix files each entry under the text before its first wildcard, so
 	// that a lookup meets only the entries that could match.
 	byPrefix map[string][]*entry
@@ -38,31 +44,54 @@ type Policy struct {
 // An entry is one key under nodes. Its exported fields make up the digest, and
 // are zero where the file is silent.
 type entry struct {
-	Glob    string      `json:"glob"`
-	Grant   Grant       `json:"grant"`
-	Updates string      `json:"updates,omitzero"`
-	Digests []string    `json:"digests,omitzero"`
-	Tools   []ToolEntry `json:"tools,omitzero"`
+	Glob      string          `json:"glob"`
+	Grant     Grant           `json:"grant"`
+	Updates   string          `json:"updates,omitzero"`
+	Digests   []string        `json:"digests,omitzero"`
+	Tools     []ToolEntry     `json:"tools,omitzero"`
+	Publisher string          `json:"publisher,omitzero"`
+	Trust     Trust           `json:"trust,omitzero"`
+	Inspect   *NodeInspection `json:"inspect,omitzero"`
 
-	tenantLine, updatesLine, criticalLine int
+	at           place
+	criticalLine int
+}
+
+// A channel is one key under the top-level channels.
+type channel struct {
+	MinTrust Trust `json:"min_trust,omitzero"`
+
+	at place
 }
 
 // Node merges every entry that matches name. It reports false if the name is
-// invalid, if no entry matches, or if those that do disagree on the tenant.
+// invalid, if no entry matches, or if those that do disagree on the tenant or the publisher.
 func (p *Policy) Node(name string) (*Node, bool) {
 	if wire.CheckName(name) != nil {
 		return nil, false
 	}
 	entries := p.matching(name)
-	tenant, rival := statedTenants(entries)
-	if len(entries) == 0 || rival != nil {
+	tenant, rivalTenant := stated(entries, tenantOf)
+	publisher, rivalPublisher := stated(entries, publisherOf)
+	if len(entries) == 0 || rivalTenant != nil || rivalPublisher != nil {
 		return nil, false
 	}
 	n := &Node{Name: name, Grant: Grant{Tenant: defaultTenant}, AutoUpdate: autoUpdater(entries) != nil}
 	if tenant != nil {
 		n.Grant.Tenant = tenant.Grant.Tenant
 	}
+	n.Digests = slices.Clone(p.approved[name])
+	if publisher != nil {
+		n.Publisher = publisher.Publisher
+	}
 	for _, e := range entries {
+		if e.Trust != "" && (n.Trust == "" || !e.Trust.Meets(n.Trust)) {
+			n.Trust = e.Trust
+		}
+		n.Grant.MinTrust = mostGuarded(n.Grant.MinTrust, e.Grant.MinTrust, tiers...)
+		if e.Inspect != nil {
+			n.Inspect = append(n.Inspect, *e.Inspect)
+		}
 		n.Grant.Channels = append(n.Grant.Channels, e.Grant.Channels...)
 		n.Grant.Roles = append(n.Grant.Roles, e.Grant.Roles...)
 		n.Digests = append(n.Digests, e.Digests...)
@@ -70,6 +99,14 @@ func (p *Policy) Node(name string) (*Node, bool) {
 	}
 	n.Grant.Channels, n.Grant.Roles, n.Digests = toSet(n.Grant.Channels), toSet(n.Grant.Roles), toSet(n.Digests)
 	slices.SortStableFunc(n.Tools, compareTools)
+	n.Trust, n.Grant.MinTrust = n.Trust.unlessLowest(), n.Grant.MinTrust.unlessLowest()
+	if len(p.channels) > 0 {
+		for _, c := range n.Reach() {
+			if !n.Trust.Meets(p.channels[c].MinTrust) {
+				n.Barred = append(n.Barred, c)
+			}
+		}
+	}
 	return n, true
 }
 
@@ -86,15 +123,17 @@ func (p *Policy) matching(name string) []*entry {
 	return entries
 }
 
-// statedTenants returns the first entry that states a tenant, and the first
-// that states another.
-func statedTenants(entries []*entry) (first, rival *entry) {
+func tenantOf(e *entry) string    { return e.Grant.Tenant }
+func publisherOf(e *entry) string { return e.Publisher }
+
+// stated returns the first entry that states a value, and the first that states another.
+func stated(entries []*entry, value func(*entry) string) (first, rival *entry) {
 	for _, e := range entries {
-		if e.Grant.Tenant == "" {
+		if value(e) == "" {
 			continue
 		}
 		first = cmp.Or(first, e)
-		if e.Grant.Tenant != first.Grant.Tenant {
+		if value(e) != value(first) {
 			return first, e
 		}
 	}

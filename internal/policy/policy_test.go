@@ -14,14 +14,19 @@ import (
 	"irca/internal/wire"
 )
 
-func throughJSON(t testing.TB, n *Node) *Node {
+func asJSON(t testing.TB, v any) string {
 	t.Helper()
-	data, err := json.Marshal(n)
+	data, err := json.Marshal(v)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return string(data)
+}
+
+func throughJSON(t testing.TB, n *Node) *Node {
+	t.Helper()
 	var back Node
-	if err := json.Unmarshal(data, &back); err != nil {
+	if err := json.Unmarshal([]byte(asJSON(t, n)), &back, json.RejectUnknownMembers(true)); err != nil {
 		t.Fatal(err)
 	}
 	return &back
@@ -54,7 +59,7 @@ func TestNodeHoldsOnlyItsOwn(t *testing.T) {
 
 func TestAdmit(t *testing.T) {
 	rule := Rule{Tenant: "t", Channels: []string{"a", "b", "c"}, Roles: [][]string{{"x", "y"}, {"z"}}}
-	caller := Grant{"t", []string{"b", "c"}, []string{"y", "z"}}
+	caller := Grant{Tenant: "t", Channels: []string{"b", "c"}, Roles: []string{"y", "z"}}
 	emptied := func(entry ToolEntry) Rule {
 		return throughJSON(t, &Node{Grant: caller, Tools: []ToolEntry{entry}}).Rule("tool")
 	}
@@ -65,9 +70,9 @@ func TestAdmit(t *testing.T) {
 		err     error
 	}{
 		{rule, caller, "b", nil},
-		{rule, Grant{"u", caller.Channels, caller.Roles}, "", ErrTenant},
-		{rule, Grant{"t", []string{"d"}, caller.Roles}, "", ErrChannel},
-		{rule, Grant{"t", caller.Channels, []string{"x", "y"}}, "", ErrRole},
+		{rule, Grant{Tenant: "u", Channels: caller.Channels, Roles: caller.Roles}, "", ErrTenant},
+		{rule, Grant{Tenant: "t", Channels: []string{"d"}, Roles: caller.Roles}, "", ErrChannel},
+		{rule, Grant{Tenant: "t", Channels: caller.Channels, Roles: []string{"x", "y"}}, "", ErrRole},
 		{rule, Grant{}, "", ErrTenant},
 		{Rule{}, caller, "", ErrTenant},
 		{Rule{Channels: []string{"a"}}, Grant{Channels: []string{"a"}}, "", ErrTenant},
@@ -84,7 +89,7 @@ func TestAdmit(t *testing.T) {
 }
 
 func TestNarrowNeverWidens(t *testing.T) {
-	g := Grant{"t", []string{"a", "b", "í"}, []string{"r"}}
+	g := Grant{Tenant: "t", Channels: []string{"a", "b", "í"}, Roles: []string{"r"}}
 	for _, tt := range []struct{ ask, want []string }{
 		{nil, g.Channels},
 		{[]string{"I\u0301", " #A ", "z", "a"}, []string{"a", "í"}},
@@ -92,7 +97,7 @@ func TestNarrowNeverWidens(t *testing.T) {
 		{[]string{""}, nil},
 	} {
 		got := g.Narrow(tt.ask)
-		if !reflect.DeepEqual(got, Grant{"t", tt.want, g.Roles}) {
+		if !reflect.DeepEqual(got, Grant{Tenant: "t", Channels: tt.want, Roles: g.Roles}) {
 			t.Errorf("Narrow(%q) = %v, want channels %v", tt.ask, got, tt.want)
 		}
 	}

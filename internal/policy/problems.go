@@ -9,41 +9,78 @@ import (
 )
 
 const (
-	maxProblems = 20 // shown at once
+	maxProblems = 10_000
+	maxLogged   = 20 // in the error of Parse
 	maxTypos    = 2  // edits between a word and its suggestion
 )
 
-type problem struct {
-	line int
-	text string
+// A Code names a kind of problem. Codes never change their meaning.
+type Code string
+
+// The codes of errors.
+const (
+	codeSyntax     Code = "syntax"
+	codeVersion    Code = "version"
+	codeLimit      Code = "limit"
+	codeKey        Code = "unknown-key"
+	codeDuplicate  Code = "duplicate-key"
+	codeShape      Code = "wrong-shape"
+	codeMissing    Code = "missing-value"
+	codeName       Code = "bad-name"
+	codeValue      Code = "bad-value"
+	codeExpression Code = "bad-expression"
+	codeNeeds      Code = "needs-key"
+	codeConflict   Code = "conflict"
+)
+
+// A Problem is a mistake in a file or, if it is a warning, a likely one.
+type Problem struct {
+	Line    int    `json:"line"` // 0 for the whole file
+	Code    Code   `json:"code"`
+	Warning bool   `json:"warning"`
+	Message string `json:"message"` // what is wrong, and the fix
 }
 
 // problems collects what is wrong with a file, so that one run reports it all.
 type problems struct {
-	list    []problem
-	dropped bool
+	list []Problem
+	seen map[Problem]bool // an anchor is read again at each alias
 }
 
-func (p *problems) addf(line int, format string, args ...any) {
-	found := problem{line, fmt.Sprintf(format, args...)}
-	switch {
-	case slices.Contains(p.list, found): // an anchor is read again at each alias
-	case len(p.list) == maxProblems:
-		p.dropped = true
-	default:
-		p.list = append(p.list, found)
+func (p *problems) addf(line int, code Code, format string, args ...any) {
+	p.add(Problem{Line: line, Code: code, Message: fmt.Sprintf(format, args...)})
+}
+
+func (p *problems) add(found Problem) {
+	if p.seen == nil {
+		p.seen = map[Problem]bool{}
+	}
+	if !p.seen[found] && len(p.list) < maxProblems {
+		p.list, p.seen[found] = append(p.list, found), true
 	}
 }
 
-// err returns one line for each problem, or nil.
+func (p *problems) sorted() []Problem {
+	slices.SortStableFunc(p.list, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return p.list
+}
+
+// Where returns "filename:line".
+func (p Problem) Where(filename string) string {
+	if p.Line == 0 {
+		return filename
+	}
+	return fmt.Sprintf("%s:%d", filename, p.Line)
+}
+
+// err returns one line for each of the first problems, or nil.
 func (p *problems) err(filename string) error {
-	slices.SortStableFunc(p.list, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
 	var errs []error
-	for _, found := range p.list {
-		errs = append(errs, fmt.Errorf("%s:%d: %s", filename, found.line, found.text))
+	for _, found := range p.sorted()[:min(len(p.list), maxLogged)] {
+		errs = append(errs, fmt.Errorf("%s: %s", found.Where(filename), found.Message))
 	}
-	if p.dropped {
-		errs = append(errs, fmt.Errorf("%s: more errors follow these %d", filename, maxProblems))
+	if len(p.list) > maxLogged {
+		errs = append(errs, fmt.Errorf("%s: more errors follow these %d", filename, maxLogged))
 	}
 	return errors.Join(errs...)
 }

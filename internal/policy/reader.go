@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -24,6 +25,31 @@ type reader struct {
 	problems
 	lines    []string
 	expanded int
+
+	expressions map[string]*mentions
+	bareTags    map[[2]int]bool // by line and column
+}
+
+// A place is where an entry and each of its keys are in the file.
+type place struct {
+	line int
+	keys []field // without their values
+}
+
+func placeOf(entry field, fields []field) place {
+	p := place{entry.line, make([]field, len(fields))}
+	for i, f := range fields {
+		p.keys[i] = field{key: f.key, line: f.line}
+	}
+	return p
+}
+
+// lineOf returns 0 for a key that the entry lacks.
+func (p place) lineOf(key string) int {
+	if i := index(p.keys, key); i >= 0 {
+		return p.keys[i].line
+	}
+	return 0
 }
 
 // A field is a key and its value.
@@ -53,11 +79,11 @@ func (r *reader) resolve(n *yaml.Node) (*yaml.Node, bool) {
 		n = n.Alias
 	}
 	if r.expanded += valueOverhead + len(n.Value); r.expanded > maxExpandedSize {
-		r.addf(line, "aliases expand the policy past %d MiB; use a glob for what many nodes share", maxExpandedSize>>20)
+		r.addf(line, codeLimit, "aliases expand the policy past %d MiB; use a glob for what many nodes share", maxExpandedSize>>20)
 		return nil, false
 	}
 	if n.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!seq", "!!map", "!!merge"}, n.Tag) {
-		r.addf(n.Line, "the YAML tag %.80q is not supported; write the value itself", n.Tag)
+		r.addf(n.Line, codeSyntax, "the YAML tag %.80q is not supported; write the value itself, in quotes if it begins with !", n.Tag)
 		return nil, false
 	}
 	return n, true
@@ -66,16 +92,29 @@ func (r *reader) resolve(n *yaml.Node) (*yaml.Node, bool) {
 // mapping returns the fields of f's value. Null is a mapping with none.
 func (r *reader) mapping(f field) []field { return r.merged(f, 0) }
 
+// known is mapping, without the keys that are not among the given ones.
+func (r *reader) known(f field, keys []string) []field { return r.only(r.mapping(f), keys) }
+
+func (r *reader) only(fields []field, keys []string) []field {
+	return slices.DeleteFunc(fields, func(f field) bool {
+		unknown := !slices.Contains(keys, f.key)
+		if unknown {
+			r.addf(f.line, codeKey, "unknown key %.80q; %s", f.key, suggest(f.key, keys))
+		}
+		return unknown
+	})
+}
+
 func (r *reader) merged(f field, depth int) []field {
 	n, ok := r.resolve(f.value)
 	switch {
 	case !ok || isNull(n):
 		return nil
 	case n.Kind != yaml.MappingNode:
-		r.addf(n.Line, `%.80s: expected "key: value" pairs, found %s`, f.key, describe(n))
+		r.addf(n.Line, codeShape, `%.80s: expected "key: value" pairs, found %s`, f.key, describe(n))
 		return nil
 	case depth > maxMergeDepth:
-		r.addf(f.line, "merge keys form a cycle or nest more than %d deep", maxMergeDepth)
+		r.addf(f.line, codeLimit, "merge keys form a cycle or nest more than %d deep", maxMergeDepth)
 		return nil
 	}
 	var fields []field
@@ -89,9 +128,9 @@ func (r *reader) merged(f field, depth int) []field {
 		}
 		switch {
 		case key.Kind != yaml.ScalarNode:
-			r.addf(line, "a key must be text, found %s", describe(key))
+			r.addf(line, codeShape, "a key must be text, found %s", describe(key))
 		case seen[key.Value] != 0:
-			r.addf(line, "duplicate key %.80q; join it with the one on line %d", key.Value, seen[key.Value])
+			r.addf(line, codeDuplicate, "duplicate key %.80q; join it with the one on line %d", key.Value, seen[key.Value])
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			bases = append(bases, value.Content...)
 		case key.Tag == "!!merge":
@@ -119,15 +158,15 @@ func (r *reader) text(f field, spell spelling) string {
 	switch {
 	case !ok:
 	case n.Kind != yaml.ScalarNode:
-		r.addf(n.Line, "%s: expected text, found %s", f.key, describe(n))
+		r.addf(n.Line, codeShape, "%s: expected text, found %s", f.key, describe(n))
 	case isNull(n):
 		if !r.commentedOut(f) {
-			r.addf(f.line, "%s: a value is missing", f.key)
+			r.addf(f.line, codeMissing, "%s: a value is missing", f.key)
 		}
 	default:
 		s, err := spell(strings.TrimSpace(n.Value))
 		if err != nil {
-			r.addf(n.Line, "%s: %v", f.key, err)
+			r.addf(n.Line, codeValue, "%s: %v", f.key, err)
 		}
 		return s
 	}
@@ -146,11 +185,11 @@ func (r *reader) set(f field, spell spelling, limit int, ifEmpty string) []strin
 		items = []*yaml.Node{n}
 	}
 	if len(items) > limit {
-		r.addf(f.line, "%s: the list has %d entries, and the limit is %d", f.key, len(items), limit)
+		r.addf(f.line, codeLimit, "%s: the list has %d entries, and the limit is %d", f.key, len(items), limit)
 		return nil
 	}
 	if len(items) == 0 && !r.commentedOut(f) && ifEmpty != "" {
-		r.addf(f.line, "%s: %s", f.key, ifEmpty)
+		r.addf(f.line, codeMissing, "%s: %s", f.key, ifEmpty)
 	}
 	var set []string
 	for _, item := range items {
@@ -164,9 +203,30 @@ func (r *reader) commentedOut(f field) bool {
 	text := r.line(f.line)
 	found := len(text) <= maxAdvisedLine && hashedName.MatchString(text)
 	if found {
-		r.addf(f.line, "%s: the value is empty: %s", f.key, hashAdvice)
+		r.addf(f.line, codeMissing, "%s: the value is empty: %s", f.key, hashAdvice)
 	}
 	return found
+}
+
+// lostNegation reports whether a value begins with "! ", which YAML takes for a tag that says nothing.
+func (r *reader) lostNegation(n *yaml.Node) bool {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if r.bareTags == nil {
+		r.bareTags = map[[2]int]bool{}
+		for i, text := range r.lines {
+			if !strings.Contains(text, "!") {
+				continue
+			}
+			column, counted := 1, 0
+			for _, at := range bareTag.FindAllStringIndex(text, -1) {
+				column, counted = column+utf8.RuneCountInString(text[counted:at[0]]), at[0]
+				r.bareTags[[2]int{i + 1, column}] = true
+			}
+		}
+	}
+	return r.bareTags[[2]int{n.Line, n.Column}]
 }
 
 func describe(n *yaml.Node) string {

@@ -12,6 +12,7 @@ var (
 	ErrTenant  = errors.New("the caller and the capability are in different tenants")
 	ErrChannel = errors.New("the caller shares no channel with the capability")
 	ErrRole    = errors.New("the caller lacks a role that the capability requires")
+	ErrTrust   = errors.New("the capability's node is trusted less than the caller or their channel demands")
 )
 
 // A Rule is what the policy says of one capability.
@@ -23,6 +24,16 @@ type Rule struct {
 	Binding    wire.Binding
 	AutoUpdate bool     // a new or changed definition needs no review
 	Examples   []string // intents that should find the capability
+	Publisher  string
+	Trust      Trust // of the capability's node; never empty
+
+	// These never hide the capability. Every member of each list applies.
+	Disclose    []string // paths of the arguments that the gateway sees, sorted
+	Rates       []Rate
+	Inspections []Inspection
+	conditions  []condition
+
+	barred []string // would be in Channels, but demand more trust
 }
 
 // Admit decides whether caller may see and call the capability, and returns the
@@ -34,7 +45,13 @@ func (r Rule) Admit(caller Grant) (channel string, err error) {
 	}
 	channel, ok := firstShared(r.Channels, caller.Channels)
 	if !ok {
+		if _, ok := firstShared(r.barred, caller.Channels); ok {
+			return "", ErrTrust
+		}
 		return "", ErrChannel
+	}
+	if !r.Trust.Meets(caller.MinTrust) {
+		return "", ErrTrust
 	}
 	for _, roles := range r.Roles {
 		if _, ok := firstShared(roles, caller.Roles); !ok {

@@ -2,9 +2,23 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"irca/internal/wire"
+)
+
+// The keys of each kind of mapping. A test holds the JSON Schema to them.
+var (
+	fileKeys     = []string{"version", "trust_domain", "nodes", "channels", "operators"}
+	nodeKeys     = []string{"channels", "roles", "tenant", "updates", "digests", "publisher", "trust", "min_trust", keyInspect, "record_only", "tools", "prompts", "resources", "methods"}
+	promptKeys   = []string{"effect", "binding", "channels", "roles", keyWhen, "message", keyApproval, "disclose", keyRate, keyInspect, "record_only"}
+	toolKeys     = slices.Concat(promptKeys, []string{"examples"})
+	resourceKeys = []string{"channels", "roles"}
+	methodKeys   = []string{"effect", "channels", "roles"}
+	channelKeys  = []string{"min_trust"}
+	operatorKeys = []string{"rights", "actors", "nodes"}
+	inspectKeys  = []string{"url", "send", "timeout"}
 )
 
 // A section is a key of a node under which one kind of capability has its entries.
@@ -17,13 +31,13 @@ type section struct {
 func sectionOf(key string) section {
 	switch key {
 	case "prompts":
-		return section{"prompt", wire.PromptPrefix, promptGlob, []string{"effect", "binding", "channels", "roles"}}
+		return section{"prompt", wire.PromptPrefix, promptGlob, promptKeys}
 	case "resources":
-		return section{"resource", wire.ResourcePrefix, uriGlob, []string{"channels", "roles"}}
+		return section{"resource", wire.ResourcePrefix, uriGlob, resourceKeys}
 	case "methods":
-		return section{"method", wire.MethodPrefix, methodName, []string{"effect", "channels", "roles"}}
+		return section{"method", wire.MethodPrefix, methodName, methodKeys}
 	}
-	return section{"tool", "", toolGlob, []string{"effect", "binding", "channels", "roles", "examples"}}
+	return section{"tool", "", toolGlob, toolKeys}
 }
 
 func toolGlob(glob string) (string, error) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -23,9 +25,38 @@ var (
 	hashedName = regexp.MustCompile(`([\[,]\s*|[:-]\s+)#[^\s#]`)
 	// commentInFlow finds a #name that hides the end of a list or mapping.
 	commentInFlow = regexp.MustCompile(`^\s*[^\s#].*[\[{]([^\]}]*[\s,])?#[^\s#].*[\]}]`)
+	// bareTag finds a lone !, and any anchor before it.
+	bareTag = regexp.MustCompile(`(&\S+\s+)?!\s`)
 	// bareStar finds a glob that YAML takes for an alias.
 	bareStar = regexp.MustCompile(`(^|[\s\[{,])\*`)
 )
+
+// newReader returns a reader for a file, and its root unless that is already a problem.
+func newReader(data []byte, what, firstLine string) (*reader, *field) {
+	r := &reader{expressions: map[string]*mentions{}}
+	if len(data) > maxFileSize {
+		r.addf(0, codeLimit, "the %s is larger than %d MiB; use a glob for what many nodes share", what, maxFileSize>>20)
+		return r, nil
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		r.addf(0, codeSyntax, "%v; save the file as UTF-8 text", err)
+		return r, nil
+	}
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	r.lines = strings.SplitAfter(text, "\n")
+	switch roots, err := documents(text); {
+	case err != nil:
+		r.syntaxError(err)
+	case len(roots) == 0:
+		r.addf(1, codeMissing, "the %s is empty; begin with a line such as %s", what, firstLine)
+	case len(roots) > 1:
+		r.addf(roots[1].Line, codeSyntax, `a second YAML document begins here; remove the "---" and keep everything in one`)
+	default:
+		return r, &field{what, roots[0].Line, roots[0]}
+	}
+	return r, nil
+}
 
 // documents parses text and returns the root of each document that has content.
 func documents(text string) ([]*yaml.Node, error) {
@@ -57,7 +88,7 @@ func (r *reader) syntaxError(failure error) {
 	// A list that lost its end swallows the lines after it, and fails there.
 	if strings.Contains(cause, "expected ','") || strings.Contains(cause, "expected node content") {
 		if i := slices.IndexFunc(r.lines[:line], commentInFlow.MatchString); i >= 0 {
-			r.addf(i+1, "invalid YAML: the closing bracket is lost: %s", hashAdvice)
+			r.addf(i+1, codeSyntax, "invalid YAML: the closing bracket is lost: %s", hashAdvice)
 			return
 		}
 	}
@@ -75,5 +106,5 @@ func (r *reader) syntaxError(failure error) {
 	default:
 		cause += "; check the indentation, brackets and quotes here"
 	}
-	r.addf(line, "invalid YAML: %.300s", cause)
+	r.addf(line, codeSyntax, "invalid YAML: %.300s", cause)
 }
