@@ -18,7 +18,7 @@ func TestWhatIsNotUnderstoodIsAnError(t *testing.T) {
 	for name, body := range map[string]string{
 		"quota":                "{}",
 		"denial/region//south": "",
-		NodeName:               `{"policy":{"name":"bank","tools":[{"glob":"*","when":"false"}]}}`,
+		NodeName:               `{"policy":{"name":"bank","tools":[{"glob":"*","unless":"true"}]}}`,
 		KeysName:               `{"det":["AAAA"]}`,
 		HeartbeatName:          "",
 	} {
