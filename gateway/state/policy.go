@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -36,9 +37,10 @@ func (s *State) SetPolicy(file PolicyFile) (*Snapshot, error) {
 			return err
 		}
 		for _, node := range nodes {
-			before := grantOf(current.Policy, node)
-			for _, lost := range policy.Withdrawals(node, before, grantOf(file.Policy, node)) {
-				if err := next.Deny(store.Denial{Denial: lost, Tenant: before.Tenant, Expires: s.now().Add(outlivesDETs)}); err != nil {
+			before, after := grantOf(current.Policy, node), grantOf(file.Policy, node)
+			tenant := cmp.Or(before.Tenant, after.Tenant) // a node that comes back may still hold DETs
+			for _, lost := range policy.Withdrawals(node, before, after) {
+				if err := next.Deny(store.Denial{Denial: lost, Tenant: tenant, Expires: s.now().Add(outlivesDETs)}); err != nil {
 					return err
 				}
 			}

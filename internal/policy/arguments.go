@@ -41,7 +41,7 @@ type evaluation struct {
 	caller   *Caller
 	literals []string
 	steps    int
-	failure  error // kept here, because || and && can absorb an error
+	failure  error
 }
 
 func (*evaluation) Parent() interpreter.Activation { return nil }
@@ -66,17 +66,17 @@ func (e *evaluation) ResolveName(name string) (any, bool) {
 	return nil, false
 }
 
-func (e *evaluation) fail(err error) ref.Val {
-	if e.failure == nil {
-		e.failure = err
-	}
-	return types.WrapErr(e.failure)
+// abort ends the run as CEL's own cost limit does. An error value would not: || and && can absorb one.
+func (e *evaluation) abort(err error) {
+	e.failure = err
+	panic(interpreter.EvalCancelledError{Message: err.Error()})
 }
 
-// step reports whether reading may go on after one more value of that size.
-func (e *evaluation) step(size int) bool {
-	e.steps += 1 + size/bytesPerStep
-	return e.steps <= maxSteps && e.failure == nil
+// step counts one more value of that size.
+func (e *evaluation) step(size int) {
+	if e.steps += 1 + size/bytesPerStep; e.steps > maxSteps {
+		e.abort(errTooMuch)
+	}
 }
 
 // NativeToValue makes e the adapter of its lists.
@@ -90,30 +90,28 @@ func (e *evaluation) NativeToValue(native any) ref.Val {
 type element struct{ strictjson.Value }
 
 func (e *evaluation) convert(v strictjson.Value) ref.Val {
+	e.step(0)
 	switch v.Kind() {
 	case strictjson.Object:
 		return &object{e, v}
 	case strictjson.Array:
 		var elements []element
 		for each := range v.Elements() {
-			if !e.step(0) || len(elements) == maxElements {
-				return e.fail(errTooMuch)
+			if e.step(0); len(elements) == maxElements {
+				e.abort(errTooMuch)
 			}
 			elements = append(elements, element{each})
 		}
 		return types.NewList(e, elements)
+	case strictjson.Number:
+		number, ok := asDouble(v.Raw())
+		if e.step(len(v.Raw())); !ok {
+			e.abort(fmt.Errorf("%w: a 64-bit float cannot hold %.40s; send fewer digits", ErrAmbiguous, v.Raw()))
+		}
+		return types.Double(number)
 	}
-	if !e.step(len(v.Raw())) {
-		return e.fail(errTooMuch)
-	}
-	if v.Kind() != strictjson.Number {
-		return types.DefaultTypeAdapter.NativeToValue(v.Any())
-	}
-	number, ok := asDouble(v.Raw())
-	if !ok {
-		return e.fail(fmt.Errorf("%w: a 64-bit float cannot hold %.40s; send fewer digits", ErrAmbiguous, v.Raw()))
-	}
-	return types.Double(number)
+	e.step(len(v.Raw()))
+	return types.DefaultTypeAdapter.NativeToValue(v.Any())
 }
 
 // asDouble reports whether a float64 holds a number: exactly where only integers
@@ -140,30 +138,26 @@ type object struct {
 
 var _ traits.Mapper = (*object)(nil)
 
-func (o *object) member(key ref.Val) (member strictjson.Value, failure ref.Val) {
-	name, ok := key.(types.String)
-	if !ok {
-		return member, types.NoSuchOverloadErr()
-	}
-	for each, value := range o.json.Members() {
-		switch {
-		case !o.run.step(len(each)):
-			return member, o.run.fail(errTooMuch)
-		case each == string(name):
+func (o *object) member(name string) (member strictjson.Value) {
+	for key, value := range o.json.Members() {
+		if o.run.step(len(key)); key == name {
 			member = value
-		case strings.EqualFold(each, string(name)):
-			return member, o.run.fail(lookalike(each, string(name)))
+		} else if strings.EqualFold(key, name) {
+			o.run.abort(lookalike(key, name))
 		}
 	}
-	return member, nil
+	return member
 }
 
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
-	member, failure := o.member(key)
-	if failure != nil || !member.Exists() {
-		return failure, failure != nil
+	name, ok := key.(types.String)
+	if !ok {
+		return types.NoSuchOverloadErr(), true
 	}
-	return o.run.convert(member), true
+	if member := o.member(string(name)); member.Exists() {
+		return o.run.convert(member), true
+	}
+	return nil, false
 }
 
 func (o *object) Get(key ref.Val) ref.Val {
@@ -174,20 +168,18 @@ func (o *object) Get(key ref.Val) ref.Val {
 }
 
 func (o *object) Contains(key ref.Val) ref.Val {
-	member, failure := o.member(key)
-	if failure != nil {
-		return failure
+	name, ok := key.(types.String)
+	if !ok {
+		return types.NoSuchOverloadErr()
 	}
-	return types.Bool(member.Exists())
+	return types.Bool(o.member(string(name)).Exists())
 }
 
 func (o *object) Size() ref.Val {
 	var size types.Int
 	for key := range o.json.Members() {
-		if size++; !o.run.step(len(key)) {
-			o.run.fail(errTooMuch)
-			break
-		}
+		o.run.step(len(key))
+		size++
 	}
 	return size
 }
@@ -196,12 +188,11 @@ func (o *object) Size() ref.Val {
 func (o *object) Iterator() traits.Iterator {
 	var keys []string
 	for key := range o.json.Members() {
-		if !o.run.step(len(key)+len(o.run.literals)*bytesPerStep) || len(keys) == maxElements {
-			o.run.fail(errTooMuch)
-			break
+		if o.run.step(len(key) + len(o.run.literals)*bytesPerStep); len(keys) == maxElements {
+			o.run.abort(errTooMuch)
 		}
 		if i := slices.IndexFunc(o.run.literals, func(s string) bool { return s != key && strings.EqualFold(s, key) }); i >= 0 {
-			o.run.fail(lookalike(key, o.run.literals[i]))
+			o.run.abort(lookalike(key, o.run.literals[i]))
 		}
 		keys = append(keys, key)
 	}

@@ -79,7 +79,7 @@ func Withdrawals(node string, before, after Grant) []wire.Denial {
 	add(wire.KindChannel, before.Channels, after.Channels)
 	add(wire.KindRole, before.Roles, after.Roles)
 	for _, tier := range tiers {
-		if before.Tenant != "" && tier.Meets(before.MinTrust) && !tier.Meets(after.MinTrust) {
+		if tier.Meets(before.MinTrust) && !tier.Meets(after.MinTrust) {
 			lost = append(lost, wire.Denial{Kind: KindTrust, Name: string(tier), Node: node})
 		}
 	}

@@ -55,6 +55,7 @@ type Expression struct {
 	once     sync.Once
 	program  cel.Program
 	err      error
+	hasArgs  bool
 	reads    []string // the arguments that it names
 	literals []string // its strings, any of which it may compare with a key
 }
@@ -83,9 +84,12 @@ func compile(text string) (*cel.Env, *cel.Ast, error) {
 	if kind := checked.OutputType().Kind(); kind != types.BoolKind && kind != types.DynKind {
 		return nil, nil, fmt.Errorf("the expression gives %s, not true or false; write a comparison, with no quotes inside the YAML's own", checked.OutputType())
 	}
+	if len(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))) == 0 {
+		return env, checked, nil // only loops can reach the limit, and the estimate is a third of a load's time
+	}
 	estimate, err := env.EstimateCost(checked, assumedSizes{})
 	if err == nil && estimate.Max > maxCost {
-		err = fmt.Errorf("the expression could cost %d with lists and strings of %d, and the limit is %d; nest fewer loops", estimate.Max, assumedSize, maxCost)
+		err = fmt.Errorf("the expression could cost more than %d with lists and strings of %d; nest fewer loops", maxCost, assumedSize)
 	}
 	return env, checked, err
 }
@@ -119,6 +123,7 @@ func (e *Expression) plan() {
 		if literal, ok := x.AsLiteral().(types.String); ok {
 			e.literals = append(e.literals, string(literal))
 		}
+		e.hasArgs = e.hasArgs || x.AsIdent() == "args"
 		if x.Kind() == ast.SelectKind && x.AsSelect().Operand().AsIdent() == "args" {
 			e.reads = append(e.reads, x.AsSelect().FieldName())
 		}
@@ -131,6 +136,11 @@ func (e *Expression) plan() {
 func (e *Expression) arguments() []string {
 	e.once.Do(e.plan)
 	return e.reads
+}
+
+func (e *Expression) readsArguments() bool {
+	e.once.Do(e.plan)
+	return e.hasArgs
 }
 
 func (e *Expression) holds(args strictjson.Value, caller *Caller) (bool, error) {

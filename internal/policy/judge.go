@@ -55,8 +55,8 @@ func (f Finding) Err() error {
 type condition struct {
 	Source
 	*Expression
-	approval bool
-	message  string
+	key     string
+	message string
 }
 
 // Judges reports whether Judge could do anything but allow.
@@ -107,9 +107,9 @@ func (c condition) judge(args strictjson.Value, caller *Caller) Finding {
 	switch holds, err := c.holds(args, caller); {
 	case err != nil:
 		return failed(c.Source, err)
-	case c.approval && holds:
+	case c.key == keyApproval && holds:
 		return Finding{NeedsApproval, c.Source, wire.ApprovalRequired, "this call needs a person's approval"}
-	case !c.approval && !holds:
+	case c.key == keyWhen && !holds:
 		return Finding{Deny, c.Source, wire.PolicyDenied, cmp.Or(c.message, c.denial())}
 	}
 	return Finding{Outcome: Allow}

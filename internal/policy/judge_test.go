@@ -72,6 +72,7 @@ func TestExpressions(t *testing.T) {
 		{"double(args.n) > 1000", `{"n":"NaN"}`, errs},
 		{"args.a / args.b > 1", `{"a":0,"b":0}`, errs},
 		{"args.l.all(a, args.l.all(b, a == b))", list(1000), errs},
+		{"[args.l].all(l, l.all(a, !(a + 1 in l)))", list(2000), errs},
 		{"args.l.size() > 0", list(maxElements), holds},
 		{"args.l.size() > 0", list(maxElements + 1), errs},
 		{"args.all(k, args[k] == 1)", `{` + wide.String() + `"z":1}`, errs},
@@ -198,11 +199,11 @@ func TestEqualExpressionsAreOne(t *testing.T) {
 }
 
 func TestInspectionsAddUp(t *testing.T) {
-	rule := payRule(t, inNode+`inspect: {url: "http://a.example", send: results}
+	rule := payRule(t, inNode+`inspect: {url: "http://[::1]:9", send: results}
     record_only: inspect
     tools: {pay: {inspect: {url: "https://b.example/x", timeout: 500ms}}}`)
 	want := []Inspection{
-		{Source{Rule: "inspect", RecordOnly: true}, "http://a.example", false, true, 2000},
+		{Source{Rule: "inspect", RecordOnly: true}, "http://[::1]:9", false, true, 2000},
 		{Source{Rule: "tools.pay.inspect"}, "https://b.example/x", true, true, 500},
 	}
 	if !reflect.DeepEqual(rule.Inspections, want) {

@@ -28,7 +28,7 @@ func Label(s string) (string, error) {
 	s = wire.Fold(s)
 	switch {
 	case s == "" || len(s) > wire.MaxNameLength:
-		return "", fmt.Errorf("%.80q must be 1 to %d bytes long", s, wire.MaxNameLength)
+		return "", fmt.Errorf("%.80q must be 1 to %d bytes long; write a name that is", s, wire.MaxNameLength)
 	case strings.ContainsAny(s, " ,;"):
 		return "", fmt.Errorf("%q has a space, comma or semicolon; write one name as a-b and a list as [a, b]", s)
 	case strings.HasSuffix(s, "."):
@@ -38,7 +38,7 @@ func Label(s string) (string, error) {
 	}
 	for _, r := range s {
 		if !unicode.IsPrint(r) || unicode.Is(unicode.Quotation_Mark, r) || r == '#' {
-			return "", fmt.Errorf("%q cannot contain %#U", s, r)
+			return "", fmt.Errorf("%q cannot contain %#U; remove it", s, r)
 		}
 	}
 	return s, nil
@@ -58,7 +58,7 @@ func trustDomain(s string) (string, error) {
 func definitionDigest(s string) (string, error) {
 	digits, ok := strings.CutPrefix(strings.ToLower(s), digestPrefix)
 	if sum, err := hex.DecodeString(digits); !ok || err != nil || len(sum) != sha256.Size {
-		return "", fmt.Errorf("%.80q is not sha256: and 64 hexadecimal digits; copy the digest from irca status", s)
+		return "", fmt.Errorf("%.80q is not sha256: and 64 hexadecimal digits; copy the digest from irca pin", s)
 	}
 	return digestPrefix + digits, nil
 }

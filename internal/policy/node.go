@@ -85,10 +85,10 @@ func (t *ToolEntry) source(key string) Source {
 func (r *Rule) restrict(t *ToolEntry) {
 	r.Disclose = append(r.Disclose, t.Disclose...)
 	if t.When != nil {
-		r.conditions = append(r.conditions, condition{Source: t.source(keyWhen), Expression: t.When, message: t.Message})
+		r.conditions = append(r.conditions, condition{Source: t.source(keyWhen), Expression: t.When, key: keyWhen, message: t.Message})
 	}
 	if t.Approval != nil {
-		r.conditions = append(r.conditions, condition{Source: t.source(keyApproval), Expression: t.Approval, approval: true})
+		r.conditions = append(r.conditions, condition{Source: t.source(keyApproval), Expression: t.Approval, key: keyApproval})
 	}
 	if t.Approval != nil || t.Disclose != nil {
 		r.Binding = wire.Exact

@@ -29,6 +29,8 @@ type Operator struct {
 	Rights []Right  `json:"rights,omitzero"`
 	Actors []string `json:"actors,omitzero"` // other names of the same person, folded
 	Nodes  []string `json:"nodes,omitzero"`  // globs of the nodes that act for them
+
+	at place
 }
 
 // Operator returns the operator of that name.
@@ -59,8 +61,9 @@ func (r *reader) operator(operator field) Operator {
 	} else if operator.key == localOperator {
 		r.addf(operator.line, codeName, "%q stands for whoever has the gateway's data directory; choose another name", localOperator)
 	}
-	o := Operator{Name: operator.key}
-	for _, f := range r.known(operator, operatorKeys) {
+	fields := r.known(operator, operatorKeys)
+	o := Operator{Name: operator.key, at: placeOf(operator, fields)}
+	for _, f := range fields {
 		switch f.key {
 		case "rights":
 			for _, right := range r.set(f, oneOf(Rights()...), maxListSize, "") {

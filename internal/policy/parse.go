@@ -25,16 +25,20 @@ const (
 
 // ReadFile returns the text at path, or as much of a huge one as Parse needs to refuse it.
 func ReadFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("reading the policy: %w", err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	data, err := readFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
 	return data, nil
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, maxFileSize+1))
 }
 
 // Parse parses a policy file. Its error has one line for each mistake, in the
@@ -235,7 +239,7 @@ func (r *reader) tool(in section, tool field) ToolEntry {
 // conflicts checks the entries that are known to meet at one node.
 func (r *reader) conflicts(node string, entries []*entry) {
 	if first, rival := stated(entries, tenantOf); rival != nil {
-		r.addf(rival.at.lineOf("tenant"), codeConflict, "node %q is in tenant %q here and in %q on line %d; a node has one tenant",
+		r.addf(rival.at.lineOf("tenant"), codeConflict, "node %q is in tenant %q here and in %q on line %d; keep one of them",
 			node, rival.Grant.Tenant, first.Grant.Tenant, first.at.lineOf("tenant"))
 	}
 	if first, rival := stated(entries, publisherOf); rival != nil {

@@ -28,46 +28,68 @@ func mustParse(t testing.TB, text string) *Policy {
 
 func TestErrors(t *testing.T) {
 	const (
-		lostBracket = "invalid YAML: the closing bracket is lost: " + hashAdvice
+		lostBracket = "invalid YAML: the closing bracket is lost; " + hashAdvice
 		emptyList   = "a tool's list cannot be empty; name at least one, or remove the key to lift the restriction"
 		check       = "; check the indentation, brackets and quotes here"
 	)
 	for _, tt := range []struct{ text, want string }{
 		{"# nothing\n", `1: the policy is empty; begin with a line such as "trust_domain: bank.example"`},
 		{"nodes:\n", `1: trust_domain is missing; add a line such as "trust_domain: bank.example"`},
-		{"trust_domain:", `1: trust_domain: a value is missing`},
+		{"trust_domain:", `1: trust_domain: a value is missing; write one, or remove the key`},
 		{"trust_domain: spiffe://Bank.example", `1: trust_domain: "spiffe://Bank.example" must be a bare name in lower case; write "bank.example"`},
-		{"trust_domain: a b", `1: trust_domain: "a b" is not a trust domain: use up to 255 lower-case letters, digits, '-', '_' or '.', as in bank.example`},
+		{"trust_domain: a b", `1: trust_domain: "a b" is not a trust domain; use up to 255 lower-case letters, digits, '-', '_' or '.', as in bank.example`},
 		{"zones: []\nversion: 2", `2: this irca reads policy version 1, not "2"; correct the version or upgrade irca`},
 		{head + "---\nnodes:", `4: a second YAML document begins here; remove the "---" and keep everything in one`},
-		{head + "  - bank", `3: nodes: expected "key: value" pairs, found a list`},
+		{head + "  - bank", `3: nodes: expected "key: value" pairs, found a list; put each key on its own line, or write {key: value}`},
 		{head + "  a:\n  a:", `4: duplicate key "a"; join it with the one on line 3`},
-		{head + "  [a, b]: {}", `3: a key must be text, found a list`},
+		{head + "  [a, b]: {}", `3: a key must be text, found a list; write one name or glob`},
 		{head + "  Bank-*:", `3: node names are lower case; write "bank-*" for "Bank-*"`},
-		{head + "  a/b:", `3: "a/b" is not a valid name: use 1 to 63 lower-case letters, digits, '-', '_' or '.', starting with a letter or digit`},
-		{head + "  a: &a {<<: *a}", `3: merge keys form a cycle or nest more than 16 deep`},
+		{head + "  a/b:", `3: "a/b" is not a valid name; use 1 to 63 lower-case letters, digits, '-', '_' or '.', starting with a letter or digit`},
+		{head + "  a: &a {<<: *a}", `3: merge keys form a cycle or nest more than 16 deep; write the keys out`},
 		{head + "  a: &a {x: 1}\n  b: *a", `3: unknown key "x"; use one of channels, roles, tenant, updates, digests, publisher, trust, min_trust, inspect, record_only, tools, prompts, resources, methods`},
 
 		{inNode + "chanels: [a]", `4: unknown key "chanels"; did you mean "channels"?`},
 		{inNode + "ROLES: [a]", `4: unknown key "ROLES"; did you mean "roles"?`},
-		{inNode + "channels: #finance", `4: channels: the value is empty: ` + hashAdvice},
-		{inNode + "channels:\n      - #finance", `5: channels: the value is empty: ` + hashAdvice},
+		{inNode + "channels: #finance", `4: channels: the value is empty; ` + hashAdvice},
+		{inNode + "channels:\n      - #finance", `5: channels: the value is empty; ` + hashAdvice},
 		{inNode + "channels: a, b", `4: channels: "a, b" has a space, comma or semicolon; write one name as a-b and a list as [a, b]`},
 		{inNode + `channels: "*"`, `4: channels: "*" is a glob, which only the keys under nodes and tools can be; write each name out`},
-		{inNode + `channels: "#"`, `4: channels: "" must be 1 to 63 bytes long`},
-		{inNode + "channels: “a”", `4: channels: "“a”" cannot contain U+201C '“'`},
-		{inNode + "channels: [[a]]", `4: channels: expected text, found a list`},
-		{inNode + "roles: [" + strings.Repeat("a,", 65) + "]", `4: roles: the list has 65 entries, and the limit is 64`},
-		{inNode + "tenant:", `4: tenant: a value is missing`},
+		{inNode + `channels: "#"`, `4: channels: "" must be 1 to 63 bytes long; write a name that is`},
+		{inNode + "channels: “a”", `4: channels: "“a”" cannot contain U+201C '“'; remove it`},
+		{inNode + "channels: [[a]]", `4: channels: expected text, found a list; write one value, in quotes if it has brackets or a colon`},
+		{inNode + "roles: [" + strings.Repeat("a,", 65) + "]", `4: roles: the list has 65 entries, and the limit is 64; shorten it`},
+		{inNode + "tenant:", `4: tenant: a value is missing; write one, or remove the key`},
 		{inNode + "tenant: eu.", `4: tenant: "eu." ends in a period; remove it`},
 		{inNode + "tenant: !env TENANT", `4: the YAML tag "!env" is not supported; write the value itself, in quotes if it begins with !`},
 		{inNode + "updates: yes", `4: updates: unknown value "yes"; use one of review, auto`},
-		{inNode + "digests: sha256:ab", `4: digests: "sha256:ab" is not sha256: and 64 hexadecimal digits; copy the digest from irca status`},
-		{inNode + "tenant: a\n  b*: {tenant: b}", `4: node "bank" is in tenant "a" here and in "b" on line 5; a node has one tenant`},
+		{inNode + "digests: sha256:ab", `4: digests: "sha256:ab" is not sha256: and 64 hexadecimal digits; copy the digest from irca pin`},
+		{inNode + "tenant: a\n  b*: {tenant: b}", `4: node "bank" is in tenant "a" here and in "b" on line 5; keep one of them`},
 
+		{inTool + "when: args.n <", `6: when: mismatched input '<EOF>', at column 9 of the expression; write CEL, as in args.amount <= 100 && args.currency == "EUR"`},
+		{inTool + "when: amount < 5", `6: when: undeclared reference to 'amount', at column 1 of the expression; use args.NAME, or caller.node, .tenant, .channel, .roles, .actor or .purpose, and put text in quotes`},
+		{inTool + "approval: caller.role == 'x'", `6: approval: undeclared reference to 'caller.role' (did you mean 'caller.roles'?), at column 7 of the expression; use args.NAME, or caller.node, .tenant, .channel, .roles, .actor or .purpose, and put text in quotes`},
+		{inTool + `when: '"args.n < 5"'`, `6: when: the expression gives string, not true or false; write a comparison, with no quotes inside the YAML's own`},
+		{inTool + "when: ! has(args.force)", `6: when: YAML drops a leading !; put the expression in single quotes`},
+		{inTool + "{message: é, when: &w ! has(args.force)}", `6: when: YAML drops a leading !; put the expression in single quotes`},
+		{inTool + "when: !has(args.force)", `6: the YAML tag "!has(args.force)" is not supported; write the value itself, in quotes if it begins with !`},
+		{inTool + "when: ''", `6: when: the expression is empty; write one, or remove the key`},
+		{inTool + "when: args.l.all(a, args.l.all(b, args.l.all(c, a + b > c)))", `6: when: the expression could cost more than 1000000 with lists and strings of 100; nest fewer loops`},
+		{inTool + "inspect: {url: 'http://c'}", `6: url: plain HTTP goes only to loopback; use https or unix:`},
+		{inTool + "rate: 10/day", `6: rate: "10/day" is not a rate; write 1 to 1000000 calls and /s, /m or /h, as in 10/m`},
+		{inTool + "disclose: args.n", `6: disclose: "args.n" is written as in a rule; drop the "args."`},
+		{inTool + "record_only: roles", `6: record_only: "roles" cannot be relaxed; list any of when, approval, rate and inspect`},
+		{inTool + "record_only: when", `6: record_only: this entry has no when; mark a rule in the entry that has it`},
+		{inTool + "inspect: {url: 'https://a:b@c'}", `6: url: the URL has a user or password; keep secrets out of the policy`},
+		{inTool + "inspect: {url: 'https://c', timeout: 2}", `6: timeout: "2" is not a time of up to 30s; write it with a unit, as in 500ms or 2s`},
+		{inTool + "{effect: read, binding: scoped, approval: true}", `5: tool "pay": approval and disclose need a DET for each call; remove "binding: scoped"`},
+		{inTool + "{effect: read, binding: scoped, disclose: n}", `5: tool "pay": approval and disclose need a DET for each call; remove "binding: scoped"`},
+		{inNode + "trust: high", `4: trust: unknown value "high"; use one of unverified, community, verified, internal`},
+		{inNode + "publisher: a\n  b*: {publisher: b}", `4: node "bank" has publisher "a" here and "b" on line 5; keep one of them`},
+		{head + "channels: {a: {}, A: {}}", `3: "A" is the same channel as on line 3; keep one of them`},
+		{head + "operators: {local: {}}", `3: "local" stands for whoever has the gateway's data directory; choose another name`},
 		{inTool + "roles:", `6: roles: ` + emptyList},
 		{inTool + "channels: []", `6: channels: ` + emptyList},
-		{inTool + "roles: [~]", `6: roles: a value is missing`},
+		{inTool + "roles: [~]", `6: roles: a value is missing; write one, or remove the key`},
 		{inTool + "effect: raed", `6: effect: unknown value "raed"; did you mean "read"?`},
 		{inTool + "binding: scoped", `5: tool "pay": "binding: scoped" needs "effect: read" in the same entry; add it, or remove the binding`},
 		{inTool + "effect: critical", `5: tool "pay": "effect: critical" needs roles in the same entry; list those that may call it`},
@@ -201,12 +223,22 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+// BenchmarkParse loads a policy in which each node has one expression of its own, and one that all share.
 func BenchmarkParse(b *testing.B) {
 	for _, nodes := range []int{5000, 50_000} {
 		var text strings.Builder
 		text.WriteString(head + "  \"*\": {channels: general}\n")
 		for i := range nodes {
-			fmt.Fprintf(&text, "  node-%d:\n    channels: [a, b%[1]d]\n    tools:\n      get_*: {effect: read, roles: [r]}\n", i)
+			fmt.Fprintf(&text, `  node-%d:
+    channels: [a, b%[1]d]
+    trust: verified
+    tools:
+      get_*: {effect: read, roles: [r]}
+      pay:
+        when: args.amount <= %[1]d && args.currency in ["EUR", "USD"]
+        approval: args.amount > 1000
+        rate: 10/m
+`, i)
 		}
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
 			for b.Loop() {

@@ -38,7 +38,8 @@ type Problem struct {
 	Line    int    `json:"line"` // 0 for the whole file
 	Code    Code   `json:"code"`
 	Warning bool   `json:"warning"`
-	Message string `json:"message"` // what is wrong, and the fix
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
 }
 
 // problems collects what is wrong with a file, so that one run reports it all.
@@ -48,10 +49,18 @@ type problems struct {
 }
 
 func (p *problems) addf(line int, code Code, format string, args ...any) {
-	p.add(Problem{Line: line, Code: code, Message: fmt.Sprintf(format, args...)})
+	p.add(Problem{Line: line, Code: code}, fmt.Sprintf(format, args...))
 }
 
-func (p *problems) add(found Problem) {
+// add takes a text in the form "what is wrong; the fix".
+func (p *problems) add(found Problem, text string) {
+	if i := strings.LastIndex(text, "; "); i >= 0 {
+		found.Message, found.Fix = text[:i], text[i+len("; "):]
+	} else if what, how, ok := strings.Cut(text, ": use "); ok { // as the checks of names have it
+		found.Message, found.Fix = what, "use "+how
+	} else {
+		found.Message, found.Fix = text, "correct it"
+	}
 	if p.seen == nil {
 		p.seen = map[Problem]bool{}
 	}
@@ -77,7 +86,7 @@ func (p Problem) Where(filename string) string {
 func (p *problems) err(filename string) error {
 	var errs []error
 	for _, found := range p.sorted()[:min(len(p.list), maxLogged)] {
-		errs = append(errs, fmt.Errorf("%s: %s", found.Where(filename), found.Message))
+		errs = append(errs, fmt.Errorf("%s: %s; %s", found.Where(filename), found.Message, found.Fix))
 	}
 	if len(p.list) > maxLogged {
 		errs = append(errs, fmt.Errorf("%s: more errors follow these %d", filename, maxLogged))

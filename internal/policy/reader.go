@@ -111,10 +111,10 @@ func (r *reader) merged(f field, depth int) []field {
 	case !ok || isNull(n):
 		return nil
 	case n.Kind != yaml.MappingNode:
-		r.addf(n.Line, codeShape, `%.80s: expected "key: value" pairs, found %s`, f.key, describe(n))
+		r.addf(n.Line, codeShape, `%.80s: expected "key: value" pairs, found %s; put each key on its own line, or write {key: value}`, f.key, describe(n))
 		return nil
 	case depth > maxMergeDepth:
-		r.addf(f.line, codeLimit, "merge keys form a cycle or nest more than %d deep", maxMergeDepth)
+		r.addf(f.line, codeLimit, "merge keys form a cycle or nest more than %d deep; write the keys out", maxMergeDepth)
 		return nil
 	}
 	var fields []field
@@ -128,7 +128,7 @@ func (r *reader) merged(f field, depth int) []field {
 		}
 		switch {
 		case key.Kind != yaml.ScalarNode:
-			r.addf(line, codeShape, "a key must be text, found %s", describe(key))
+			r.addf(line, codeShape, "a key must be text, found %s; write one name or glob", describe(key))
 		case seen[key.Value] != 0:
 			r.addf(line, codeDuplicate, "duplicate key %.80q; join it with the one on line %d", key.Value, seen[key.Value])
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
@@ -158,10 +158,10 @@ func (r *reader) text(f field, spell spelling) string {
 	switch {
 	case !ok:
 	case n.Kind != yaml.ScalarNode:
-		r.addf(n.Line, codeShape, "%s: expected text, found %s", f.key, describe(n))
+		r.addf(n.Line, codeShape, "%s: expected text, found %s; write one value, in quotes if it has brackets or a colon", f.key, describe(n))
 	case isNull(n):
 		if !r.commentedOut(f) {
-			r.addf(f.line, codeMissing, "%s: a value is missing", f.key)
+			r.addf(f.line, codeMissing, "%s: a value is missing; write one, or remove the key", f.key)
 		}
 	default:
 		s, err := spell(strings.TrimSpace(n.Value))
@@ -185,7 +185,7 @@ func (r *reader) set(f field, spell spelling, limit int, ifEmpty string) []strin
 		items = []*yaml.Node{n}
 	}
 	if len(items) > limit {
-		r.addf(f.line, codeLimit, "%s: the list has %d entries, and the limit is %d", f.key, len(items), limit)
+		r.addf(f.line, codeLimit, "%s: the list has %d entries, and the limit is %d; shorten it", f.key, len(items), limit)
 		return nil
 	}
 	if len(items) == 0 && !r.commentedOut(f) && ifEmpty != "" {
@@ -203,7 +203,7 @@ func (r *reader) commentedOut(f field) bool {
 	text := r.line(f.line)
 	found := len(text) <= maxAdvisedLine && hashedName.MatchString(text)
 	if found {
-		r.addf(f.line, codeMissing, "%s: the value is empty: %s", f.key, hashAdvice)
+		r.addf(f.line, codeMissing, "%s: the value is empty; %s", f.key, hashAdvice)
 	}
 	return found
 }

@@ -133,7 +133,7 @@ func uriGlob(glob string) (string, error) {
 	decoded, err := url.PathUnescape(glob)
 	switch {
 	case glob == "" || len(glob) > maxURIGlob:
-		return "", fmt.Errorf("a glob of URIs must be 1 to %d bytes long", maxURIGlob)
+		return "", fmt.Errorf("a glob of URIs must be 1 to %d bytes long; write one that is", maxURIGlob)
 	case strings.ContainsAny(glob, "{}"):
 		return "", fmt.Errorf("%.80q is a template, and would match none of its URIs; write * for each variable", glob)
 	case err != nil:

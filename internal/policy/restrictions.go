@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strconv"
@@ -134,10 +135,13 @@ func (r *reader) recordOnly(f field, entry []field) []string {
 
 func serviceURL(s string) (string, error) {
 	switch u, err := url.Parse(s); {
+	case strings.HasPrefix(s, "unix:/"):
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return "", errors.New("this is not an HTTP URL; write it as in https://filter.example/check")
+		return "", errors.New("this is not an HTTP URL; write it as in https://filter.example/check or unix:/run/filter.sock")
 	case u.User != nil:
 		return "", errors.New("the URL has a user or password; keep secrets out of the policy")
+	case u.Scheme == "http" && !strings.EqualFold(u.Hostname(), "localhost") && !net.ParseIP(u.Hostname()).IsLoopback():
+		return "", errors.New("plain HTTP goes only to loopback; use https or unix:")
 	}
 	return s, nil
 }

@@ -88,7 +88,7 @@ func (r *reader) syntaxError(failure error) {
 	// A list that lost its end swallows the lines after it, and fails there.
 	if strings.Contains(cause, "expected ','") || strings.Contains(cause, "expected node content") {
 		if i := slices.IndexFunc(r.lines[:line], commentInFlow.MatchString); i >= 0 {
-			r.addf(i+1, codeSyntax, "invalid YAML: the closing bracket is lost: %s", hashAdvice)
+			r.addf(i+1, codeSyntax, "invalid YAML: the closing bracket is lost; %s", hashAdvice)
 			return
 		}
 	}
