@@ -18,9 +18,6 @@ func saysAbsent(resp *hop.Response) bool {
 	peeked := *resp
 	peeked.Body = io.NopCloser(io.TeeReader(io.LimitReader(resp.Body, maxPeek), &seen))
 	first, err := mcp.NewReader(&peeked).Next()
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(&seen, resp.Body), resp.Body}
+	resp.Body = readCloser{io.MultiReader(&seen, resp.Body), resp.Body}
 	return err == nil && mcp.SaysNoSuchResource(first)
 }

@@ -16,6 +16,7 @@ import (
 	"irca/internal/jsonrpc"
 	"irca/internal/wire"
 	"irca/sidecar/guard"
+	"irca/sidecar/inspect"
 	"irca/sidecar/ledger"
 	"irca/sidecar/mcp"
 	"irca/sidecar/upstream"
@@ -32,6 +33,9 @@ type Config struct {
 	Secret   []byte // stays the same across restarts
 	Logger   *slog.Logger
 
+	// InspectAuthorization gives the Authorization header for inspection services. It is optional.
+	InspectAuthorization func() (string, error)
+
 	// PerCaller says that each caller has a server to itself, so that two may get the same task id.
 	PerCaller bool
 
@@ -43,13 +47,15 @@ type Config struct {
 type Ingress struct {
 	*hop.Server
 	Config
-	sessions sessionSeal
-	streams  streamSeal
+	sessions  sessionSeal
+	streams   streamSeal
+	inspector *inspect.Client
 }
 
 // New returns an ingress that is not listening yet.
 func New(config Config) *Ingress {
 	in := &Ingress{Config: config, sessions: newSessionSeal(config.Secret), streams: newStreamSeal(config.Secret)}
+	in.inspector = inspect.NewClient(config.InspectAuthorization)
 	in.Server = hop.NewServer(hop.ServerConfig{
 		Handler:  hop.HandlerFunc(in.do),
 		TLS:      config.Guard.Identity.ServerTLS(identity.OfKind(identity.Node)),
@@ -115,16 +121,13 @@ func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, out *hop.Reques
 	if err := in.sessions.open(&out.Header, peer.Name); err != nil {
 		return nil, false, err
 	}
-	switch {
-	case m.Method == mcp.MethodOutcome:
+	if m.Method == mcp.MethodOutcome {
 		resp, err = lookup(pass, m)
-	case pass.NeedsDispatch():
-		if m.Method == mcp.MethodCallTool && pass.Claims.Effect == wire.Critical {
-			if err := in.confirm(pass, aside{in.Upstream, peer.ID.String(), out.Header}, m); err != nil {
-				return nil, false, err
-			}
-		}
-		resp, err = dispatch(pass, out, m)
+		return resp, false, err
+	}
+	inspection, err := in.vet(pass, peer, out, m)
+	if err == nil && pass.NeedsDispatch() {
+		resp, err = dispatch(pass, inspection, m)
 	}
 	if resp != nil || err != nil {
 		return resp, false, err
@@ -132,17 +135,32 @@ func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, out *hop.Reques
 	if resp, err = in.ask(pass, peer, out, m); err != nil {
 		return nil, false, err
 	}
-	resp.Body = in.watch(resp, pass, m)
+	resp.Body = in.watch(resp, pass, m) // first, so that the ledger has the server's own answer
+	inspection.checkAnswer(resp)
 	return resp, true, nil
 }
 
-// dispatch returns the answer to a call that has run before, or nil if the request is to go upstream.
-func dispatch(pass *guard.Pass, out *hop.Request, m *mcp.Message) (*hop.Response, error) {
+// vet makes the checks that the guard cannot, since they need headers, the server or a service. It consumes nothing.
+func (in *Ingress) vet(pass *guard.Pass, peer *identity.Peer, out *hop.Request, m *mcp.Message) (*inspection, error) {
 	if pass.Tool != nil {
 		if err := mcp.CheckMirrors(out.Header, pass.Tool.Mirrors, m.Arguments()); err != nil {
 			return nil, err
 		}
 	}
+	if m.Method == mcp.MethodCallTool && pass.Claims.Effect == wire.Critical {
+		if err := in.confirm(pass, aside{in.Upstream, peer.ID.String(), out.Header}, m); err != nil {
+			return nil, err
+		}
+	}
+	inspection, err := in.inspection(pass, peer, out, m)
+	if err != nil {
+		return nil, err
+	}
+	return inspection, inspection.checkRequest()
+}
+
+// dispatch returns the answer to a call that has run before, or nil if the request is to go upstream.
+func dispatch(pass *guard.Pass, inspection *inspection, m *mcp.Message) (*hop.Response, error) {
 	stored, err := pass.Dispatch()
 	if stored == nil {
 		return nil, err
@@ -151,7 +169,8 @@ func dispatch(pass *guard.Pass, out *hop.Request, m *mcp.Message) (*hop.Response
 		return hop.Reply(http.StatusAccepted, "", nil), nil
 	}
 	frame, _ := jsonrpc.Scan(stored.Message)
-	return hop.Reply(http.StatusOK, mcp.JSON, jsonrpc.AppendLine(nil, stored.Message, jsonrpc.Edit{At: frame.ID, With: m.ID})), nil
+	message := jsonrpc.AppendLine(nil, stored.Message, jsonrpc.Edit{At: frame.ID, With: m.ID})
+	return hop.Reply(http.StatusOK, mcp.JSON, inspection.checkStored(message)), nil
 }
 
 // ask gets the upstream's answer, without what would tell of hidden things.

@@ -25,8 +25,7 @@ const (
 // file is read for each request, so a new secret takes effect at once.
 type HeaderFile struct{ Name, Prefix, Path string }
 
-// Read returns the header as the file has it now.
-func (f HeaderFile) Read() (hop.Field, error) {
+func (f HeaderFile) read() (hop.Field, error) {
 	text, err := textfile.Read(f.Path, maxHeaderFile)
 	switch text = strings.TrimSpace(text); {
 	case err != nil:
@@ -38,6 +37,19 @@ func (f HeaderFile) Read() (hop.Field, error) {
 		return hop.Field{}, fmt.Errorf("%s must hold the value of header %s, on one line, and nothing else", f.Path, f.Name)
 	}
 	return hop.Field{Name: f.Name, Value: f.Prefix + text}, nil
+}
+
+// Bearer returns what reads an Authorization header from the token in a file, which it tries once. It is nil for no file.
+func Bearer(path string) (authorization func() (string, error), err error) {
+	if path == "" {
+		return nil, nil
+	}
+	authorization = func() (string, error) {
+		f, err := HeaderFile{Name: "Authorization", Prefix: "Bearer ", Path: path}.read()
+		return f.Value, err
+	}
+	_, err = authorization()
+	return authorization, err
 }
 
 // credentials are the headers that the operator adds to each request.
@@ -75,7 +87,7 @@ func (c credentials) addTo(req *hop.Request) error {
 	}
 	added := slices.Clone(c.fixed)
 	for _, file := range c.files {
-		f, err := file.Read()
+		f, err := file.read()
 		if err != nil {
 			return err
 		}
