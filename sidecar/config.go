@@ -47,6 +47,8 @@ type Config struct {
 	User        *upstream.User // nil for the sidecar's own
 	MaxChildren int            // zero for the default
 
+	InspectBearerFile string // has the token for inspection services; optional
+
 	AuditRetention time.Duration // zero for the default
 	AuditMaxBytes  int64         // zero for the default
 

@@ -30,6 +30,8 @@ type ingressRole struct {
 	closers  []io.Closer
 	drained  chan<- struct{}
 
+	inspectBearer func() (string, error)
+
 	*instance
 	ingress   *ingress.Ingress
 	registrar *ingress.Registrar
@@ -37,6 +39,9 @@ type ingressRole struct {
 }
 
 func (r *ingressRole) open(config Config, gateway string) (address string, err error) {
+	if r.inspectBearer, err = upstream.Bearer(config.InspectBearerFile); err != nil {
+		return "", fmt.Errorf("--inspect-bearer-file: %w", err)
+	}
 	if r.upstream, err = config.OpenUpstream(); err != nil {
 		return "", err
 	}
@@ -75,8 +80,8 @@ func (r *ingressRole) start(in *instance) error {
 		Node: in.Node, Instance: id, Boot: in.boot, Channels: in.Channels, MaxInFlight: in.MaxInFlight,
 		Identity: in.membership.Source(), State: in.state, Audit: log, Ledger: book, Now: in.Now,
 	})
-	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Gateway: in.gateway, Address: r.address, Source: in.Source, Refresh: in.Refresh, Logger: in.Logger})
-	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), PerCaller: len(in.Command) > 0, Logger: in.Logger, Unreachable: r.registrar.Check})
+	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Gateway: in.gateway, Key: key, Address: r.address, Source: in.Source, Refresh: in.Refresh, Logger: in.Logger})
+	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), InspectAuthorization: r.inspectBearer, PerCaller: len(in.Command) > 0, Logger: in.Logger, Unreachable: r.registrar.Check})
 	return nil
 }
 

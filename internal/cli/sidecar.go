@@ -78,6 +78,7 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	user := flags.String("user", "", "ingress: run the command as this `user`: NAME, UID or UID:GID")
 	flags.IntVar(&config.MaxChildren, "max-children", upstream.DefaultMaxChildren, "ingress: `processes` of the command, or HTTP+SSE connections; one caller gets half")
 	flags.DurationVar(&config.Refresh, "refresh", ingress.DefaultRefresh, "ingress: how often the server's tools are listed")
+	flags.StringVar(&config.InspectBearerFile, "inspect-bearer-file", "", "ingress: `file` with a token for the inspection services that the policy names")
 	flags.IntVar(&config.MaxInFlight, "max-in-flight", guard.DefaultMaxInFlight, "ingress: `requests` that one calling node may have open")
 
 	flags.StringVar(&config.Egress, "egress", "", "egress: loopback `address` or unix:PATH for the agent")
