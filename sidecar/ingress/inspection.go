@@ -107,6 +107,15 @@ func (i *inspection) withhold(objection error) *wire.Refusal {
 	return refusal
 }
 
+// inPlaceOfAnswer returns a refusal as the server's answer, so that no egress sends the request again.
+// For a tool that is a failed result, which a model gets to read.
+func (i *inspection) inPlaceOfAnswer(refusal *wire.Refusal) []byte {
+	if m := i.request; m.Method == mcp.MethodCallTool && !m.Params.Get("task").Exists() {
+		return m.Result(mcp.ToolRefusal(refusal))
+	}
+	return i.request.Refusal(refusal)
+}
+
 // exempt reports whether a server's message is the answer to a request that is about no capability.
 func (i *inspection) exempt(frame jsonrpc.Frame) bool {
 	return i.Ambient && i.request.IsRequest() && i.request.Method != mcp.MethodListTasks &&
@@ -119,7 +128,7 @@ func (i *inspection) checkStored(message []byte) []byte {
 		return message
 	}
 	if err := i.objection(inspect.Results, wantsResults, message); err != nil {
-		return i.request.Refusal(i.withhold(err))
+		return i.inPlaceOfAnswer(i.withhold(err))
 	}
 	return message
 }
@@ -158,7 +167,7 @@ func (i *inspection) checkWhole(resp *hop.Response) []byte {
 	body, err := io.ReadAll(io.LimitReader(resp.Body, inspect.MaxMessage+1))
 	if err != nil {
 		resp.Status = http.StatusOK
-		return i.request.Refusal(wire.AsRefusal(i.failure(i.pass, err), wire.UpstreamUnavailable, "the answer broke off"))
+		return i.inPlaceOfAnswer(wire.AsRefusal(i.failure(i.pass, err), wire.UpstreamUnavailable, "the answer broke off"))
 	}
 	if len(body) == 0 {
 		return nil
@@ -170,7 +179,7 @@ func (i *inspection) checkWhole(resp *hop.Response) []byte {
 		return nil
 	}
 	resp.Status = http.StatusOK
-	return i.request.Refusal(i.withhold(err))
+	return i.inPlaceOfAnswer(i.withhold(err))
 }
 
 // checkEvent returns what the caller gets of a message in a stream, which may be nothing.
@@ -186,10 +195,11 @@ func (i *inspection) checkEvent(message []byte) []byte {
 	refusal := i.withhold(err)
 	switch id, _ := strictjson.Parse(frame.At(frame.ID)); {
 	case frame.Method != "" && id.Exists():
-		_ = aside{i.Upstream, i.peer.ID.String(), i.out.Header}.decline(i.pass.Context(), frame) // or else it waits until its caller leaves
+		response := jsonrpc.Error(id.Raw(), mcp.CodeRefused, "the client was not asked, since the request did not pass inspection", nil)
+		_ = aside{i.Upstream, i.peer.ID.String(), i.out.Header}.respond(i.pass.Context(), response) // or else it waits until its caller leaves
 	case !frame.IsResponse:
 	case i.request.IsRequest():
-		return i.request.Refusal(refusal)
+		return i.inPlaceOfAnswer(refusal)
 	case id.Exists(): // on a resumed stream
 		return (&mcp.Message{ID: id.Raw()}).Refusal(refusal)
 	}
