@@ -31,6 +31,7 @@ type instance struct {
 	channels []string // that it narrows itself to
 	tools    map[string]*Definition
 	source   *wire.Source
+	unsigned bool     // its catalogue came with no signature
 	stored   [32]byte // hash of the registration in the store
 }
 
@@ -109,7 +110,8 @@ func (n *node) offersUnder(rules *policy.Node) []*Offer {
 	type version struct{ name, digest string }
 	byVersion := map[version]*Offer{}
 	for _, i := range n.instances {
-		if len(i.tools) == 0 {
+		// The policy vouches only for what is signed.
+		if len(i.tools) == 0 || i.unsigned && (rules.Trust != "" || rules.Publisher != "") {
 			continue
 		}
 		for _, d := range append(slices.Collect(maps.Values(i.tools)), methods...) {
