@@ -169,7 +169,7 @@ func (i *inspection) checkWhole(resp *hop.Response) []byte {
 		resp.Status = http.StatusOK
 		return i.inPlaceOfAnswer(wire.AsRefusal(i.failure(i.pass, err), wire.UpstreamUnavailable, "the answer broke off"))
 	}
-	if len(body) == 0 {
+	if frame, _ := jsonrpc.Scan(body); len(body) == 0 || !frame.IsResponse && resp.Status >= http.StatusMultipleChoices { // an error page, whose status says enough
 		return nil
 	}
 	if err = i.objection(inspect.Results, holdsResults, body); err == nil {

@@ -169,10 +169,8 @@ func (r *Registrar) registration(catalogue *guard.Catalogue) wire.Registration {
 			registration.Tools = append(registration.Tools, tool.Tool)
 		}
 	}
-	if r.Key != nil {
-		statement, _ := provenance.Of(r.Guard.Node, r.Guard.Instance, registration) // a catalogue holds only strict JSON
-		registration.Signature = statement.Sign(r.Key)
-	}
+	statement, _ := provenance.Of(r.Guard.Node, r.Guard.Instance, registration) // a catalogue holds only strict JSON
+	registration.Signature = statement.Sign(r.Key)
 	return registration
 }
 

@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"context"
+	"crypto/ed25519"
 	"io"
 	"log/slog"
 	"net/http"
@@ -34,7 +35,7 @@ func TestAnIngressRegistersAgainAfterALostAnswerToItsDeregistration(t *testing.T
 		const result = `{"supportedVersions":["` + mcp.Modern + `"],"tools":[{"name":"note","inputSchema":{}}]}`
 		return hop.Reply(http.StatusOK, mcp.JSON, jsonrpc.Result(m.ID, []byte(result))), nil
 	})
-	r := NewRegistrar(RegistrarConfig{Guard: new(guard.Guard), Upstream: server, Gateway: gateway, Logger: slog.New(slog.DiscardHandler)})
+	r := NewRegistrar(RegistrarConfig{Guard: new(guard.Guard), Upstream: server, Gateway: gateway, Key: make(ed25519.PrivateKey, ed25519.PrivateKeySize), Logger: slog.New(slog.DiscardHandler)})
 	for _, up = range []bool{true, false, true} {
 		if err := r.sync(t.Context()); (err == nil) != up || gateway.inService != up {
 			t.Fatalf("the server is up: %t; in service: %t; got %v", up, gateway.inService, err)
