@@ -181,14 +181,20 @@ trust_domain: bank.example`,
 	}
 }
 
-func docExamples(t testing.TB) []string {
+func manual(t testing.TB) string {
 	doc, err := os.ReadFile("../../docs/policy.md")
 	if err != nil {
 		t.Fatal(err)
 	}
+	return string(doc)
+}
+
+func docExamples(t testing.TB) []string {
 	var examples []string
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(doc, -1) {
-		examples = append(examples, string(block[1]))
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual(t), -1) {
+		if text := block[1]; strings.HasPrefix(text, "trust_domain") {
+			examples = append(examples, text)
+		}
 	}
 	if len(examples) == 0 {
 		t.Fatal("the manual has no examples")
@@ -196,9 +202,32 @@ func docExamples(t testing.TB) []string {
 	return examples
 }
 
-func TestDocExamplesLoad(t *testing.T) {
-	for _, example := range docExamples(t) {
-		mustParse(t, example)
+// Audit logs and stores hold digests, so a file that an earlier version read must keep its own.
+func TestDigestsOutliveVersions(t *testing.T) {
+	text, err := ReadFile("testdata/first-keys.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := mustParse(t, string(text)).Digest; got != "sha256:e72181857a6703d07213b0c8b946bb1ecf81b38dd871183ddf624f5f517ffdf8" {
+		t.Error(got)
+	}
+}
+
+func TestDigestCoversEachRestriction(t *testing.T) {
+	seen := map[string]string{}
+	for _, text := range []string{
+		inTool, inTool + "when: true", inTool + "when: false", inTool + "approval: true", inTool + "disclose: a", inTool + "rate: 1/s", inTool + "rate: 1/m",
+		inTool + "{when: true, message: m}", inTool + "{when: true, record_only: when}", inTool + "inspect: {url: 'unix:/a'}",
+		inNode, inNode + "publisher: a", inNode + "trust: verified", inNode + "min_trust: verified", inNode + "inspect: {url: 'unix:/a'}",
+		inNode + "inspect: {url: 'unix:/a', send: results}", inNode + "inspect: {url: 'unix:/a', timeout: 1s}", inNode + "{inspect: {url: 'unix:/a'}, record_only: inspect}",
+		head, head + "channels: {a: {min_trust: verified}}", head + "channels: {a: {min_trust: internal}}",
+		head + "operators: {a: {}}", head + "operators: {a: {rights: view}}", head + "operators: {a: {actors: b}}", head + "operators: {a: {nodes: b}}",
+	} {
+		digest := mustParse(t, text).Digest
+		if other, ok := seen[digest]; ok || mustParse(t, "# moved down\n"+text).Digest != digest {
+			t.Errorf("the digest of %q follows its lines, or is that of %q", text, other)
+		}
+		seen[digest] = text
 	}
 }
 

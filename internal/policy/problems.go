@@ -14,6 +14,8 @@ const (
 	maxTypos    = 2  // edits between a word and its suggestion
 )
 
+const unknownFix = "see docs/policy.md"
+
 // A Code names a kind of problem. Codes never change their meaning.
 type Code string
 
@@ -59,7 +61,7 @@ func (p *problems) add(found Problem, text string) {
 	} else if what, how, ok := strings.Cut(text, ": use "); ok { // as the checks of names have it
 		found.Message, found.Fix = what, "use "+how
 	} else {
-		found.Message, found.Fix = text, "correct it"
+		found.Message, found.Fix = text, unknownFix
 	}
 	if p.seen == nil {
 		p.seen = map[Problem]bool{}
