@@ -35,6 +35,7 @@ func Backup(dataDir, file string) error {
 type RestoreConfig struct {
 	DataDir string
 	Backup  string
+	Reason  string // for the audit log
 
 	// Revocations is the latest copy of the gateway's revocations.json, if the
 	// one in DataDir is lost. Without either, LoseRevocations must be set.
@@ -162,7 +163,11 @@ func recordRestore(config RestoreConfig, revived *state.Snapshot, lostRevocation
 	if lostRevocations {
 		detail = "later revocations were lost"
 	}
-	return errors.Join(log.Commit(&audit.Record{Event: audit.Restored, Caller: "operator/" + localOperator, Revision: revived.Revision, Detail: detail}), log.Close())
+	record := &audit.Record{
+		Event: audit.Restored, Caller: identity.OperatorHolder(identity.LocalOperator), OSUser: osUser(), Purpose: config.Reason,
+		PolicyDigest: revived.Policy.Digest, Revision: revived.Revision, Detail: detail,
+	}
+	return errors.Join(log.Commit(record), log.Close())
 }
 
 // swapStore puts the store in work into dir, and returns where the one that was there went.

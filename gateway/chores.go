@@ -22,6 +22,8 @@ func (g *gateway) chores() []chore {
 		{"reload the policy", policyPollInterval, g.policyFile.poll},
 		{"renew the gateway's certificate", time.Second, g.identity.renew},
 		{"copy the revocations", time.Second, g.witness.update},
+		{"pin approved definitions", time.Second, g.settleDefinitions},
+		{"drop expired approvals", 5 * time.Second, g.approvals.Prune},
 		{"rotate keys", time.Minute, g.rotateIfDue},
 		{"prune the mirrors of audit logs", g.mirrors.PruneInterval(), g.mirrors.Prune},
 		{"drop what has expired", 30 * time.Second, func() error {

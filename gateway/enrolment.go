@@ -26,40 +26,45 @@ const (
 )
 
 func (g *gateway) joinToken(r *request, in wire.JoinTokenRequest) (*wire.JoinToken, error) {
-	if err := wire.CheckName(in.Node); err != nil {
+	kind, name, holder := wire.KindNode, in.Node, in.Node
+	if in.Operator != "" {
+		kind, name, holder = wire.KindOperator, in.Operator, identity.OperatorHolder(in.Operator)
+		if err := r.demandLocal("issue an operator's join token"); err != nil {
+			return nil, err
+		}
+	}
+	if in.Node != "" && in.Operator != "" {
+		return nil, wire.Refuse(wire.Malformed, "give a node or an operator, not both")
+	}
+	if err := wire.CheckName(name); err != nil {
 		return nil, wire.Refuse(wire.Malformed, "%v", err)
 	}
 	if in.TTLSeconds < 1 || in.TTLSeconds > int64(MaxJoinTokenLifetime/time.Second) {
 		return nil, wire.Refuse(wire.Malformed, "a join token lives between a second and %v", MaxJoinTokenLifetime)
 	}
-	if _, ok := r.state.Policy.Node(in.Node); !ok {
-		return nil, errNotInPolicy(in.Node)
+	if err := r.checkInPolicy(holder); err != nil {
+		return nil, err
 	}
-	if r.state.Denials.Has(wire.KindNode, in.Node) {
-		return nil, wire.Refuse(wire.Revoked, "node %s is revoked; run `irca unrevoke node %[1]s` first", in.Node)
+	if r.state.Denials.Has(kind, name) {
+		return nil, wire.Refuse(wire.Revoked, "%s %s is revoked; run `irca unrevoke %[1]s %[2]s` first", kind, name)
 	}
 	token := identity.NewJoinToken(r.state.Keys.Root.Cert)
+	token.Operator = in.Operator
 	expires := g.Now().Add(time.Duration(in.TTLSeconds) * time.Second).UTC().Truncate(time.Second)
-	record := &audit.Record{Event: audit.JoinTokenIssued, ID: tokenID(token.Hash()), Caller: r.operator(), Detail: "for " + in.Node + " until " + expires.Format(time.RFC3339)}
+	record := r.record(audit.JoinTokenIssued)
+	record.ID, record.Detail = tokenID(token.Hash()), "for "+holder+" until "+expires.Format(time.RFC3339)
 	if err := g.audit.Commit(record); err != nil {
 		return nil, err
 	}
-	return &wire.JoinToken{Token: token.Encode(), Node: in.Node, ExpiresAt: expires}, g.store.AddJoinToken(token.Hash(), in.Node, expires)
+	return &wire.JoinToken{Token: token.Encode(), Node: in.Node, Operator: in.Operator, ExpiresAt: expires}, g.store.AddJoinToken(token.Hash(), holder, expires)
 }
-
-// operator returns the name under which an operator's actions are recorded.
-func (r *request) operator() string { return "operator/" + r.peer.Name }
 
 // tokenID links the records of a token's issue and use.
 func tokenID(hash []byte) string { return hex.EncodeToString(hash[:16]) }
 
-func errNotInPolicy(node string) error {
-	return wire.Refuse(wire.PolicyDenied, "the policy has no node %s: add it under nodes", node)
-}
-
 // challenge answers alike whatever the node, and stores nothing, because anyone can ask.
 func (g *gateway) challenge(r *request, in wire.ChallengeRequest) (*wire.Challenge, error) {
-	if len(in.PublicKey) != ed25519.PublicKeySize || wire.CheckName(in.Node) != nil {
+	if _, name := identity.ParseHolder(in.Node); len(in.PublicKey) != ed25519.PublicKeySize || wire.CheckName(name) != nil {
 		return nil, wire.Refuse(wire.Malformed, "give a valid node name, and an Ed25519 public_key in base64")
 	}
 	return &wire.Challenge{Challenge: r.challengeFor(in, g.Now().Add(challengeLifetime).Unix())}, nil
@@ -91,6 +96,7 @@ func (g *gateway) enrol(r *request, in wire.EnrolRequest) (*wire.Enrolment, erro
 	if err != nil {
 		return nil, wire.Refuse(wire.Malformed, "the certificate request is not usable: %v", err)
 	}
+	r.subject = wire.PathEnrol + " " + in.Node
 	applicant := store.Applicant{Node: in.Node, Instance: identity.InstanceID(in.PublicKey), PublicKey: in.PublicKey}
 	if token, err := identity.ParseJoinToken(in.JoinToken); err == nil {
 		applicant.TokenHash = token.Hash()
@@ -99,9 +105,12 @@ func (g *gateway) enrol(r *request, in wire.EnrolRequest) (*wire.Enrolment, erro
 	if err != nil {
 		return nil, enrolmentRefusal(err, in.Node)
 	}
-	g.registry.Enrolled(in.Node, applicant.Instance)
-	if _, ok := r.state.Policy.Node(in.Node); !ok {
-		return nil, errNotInPolicy(in.Node)
+	kind, name := identity.ParseHolder(in.Node)
+	if kind == identity.Node {
+		g.registry.Enrolled(in.Node, applicant.Instance)
+	}
+	if err := r.checkInPolicy(in.Node); err != nil {
+		return nil, err
 	}
 	record := &audit.Record{Event: audit.Enrolled, Caller: in.Node, Instance: applicant.Instance, Detail: "renewed"}
 	if isNew {
@@ -110,19 +119,23 @@ func (g *gateway) enrol(r *request, in wire.EnrolRequest) (*wire.Enrolment, erro
 	if err := g.audit.Commit(record); err != nil {
 		return nil, err
 	}
-	subject := ca.Subject{Kind: identity.Node, Name: in.Node, Instance: applicant.Instance}
+	subject := ca.Subject{Kind: kind, Name: name, Instance: applicant.Instance}
 	chain, err := r.state.Keys.Issuer.Issue(subject, tlsKey, g.Now(), g.SVIDLifetime)
 	return &wire.Enrolment{Instance: applicant.Instance, Chain: string(identity.EncodePEM(chain...))}, err
 }
 
-func enrolmentRefusal(err error, node string) error {
+func enrolmentRefusal(err error, holder string) error {
+	kind, args := identity.ParseHolder(holder)
+	if kind == identity.Operator {
+		args = "--operator " + args
+	}
 	switch {
 	case errors.Is(err, store.ErrRevoked):
 		return wire.Refuse(wire.Revoked, "%v; ask an operator", err)
 	case errors.Is(err, store.ErrRetired):
 		return wire.Refuse(wire.Revoked, "%v; start from an empty --data with a new join token", err)
 	case errors.Is(err, store.ErrTokenUnknown), errors.Is(err, store.ErrTokenExpired), errors.Is(err, store.ErrTokenUsed), errors.Is(err, store.ErrOtherNode):
-		return wire.Refuse(wire.PolicyDenied, "%v; get a new token with `irca join-token %s`", err, node)
+		return wire.Refuse(wire.PolicyDenied, "%v; get a new token with `irca join-token %s`", err, args)
 	}
 	return err
 }

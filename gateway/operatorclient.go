@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
 	"irca/identity"
 	"irca/internal/api"
 	"irca/internal/hop"
+	"irca/internal/wire"
 )
 
 const (
@@ -24,10 +28,18 @@ const (
 
 func operatorDir(dataDir string) string { return filepath.Join(dataDir, "operator") }
 
-// Operate calls an operator's route of the gateway that runs on dataDir.
+// Operate calls an operator's route: as the local operator of the gateway that
+// runs on dataDir, or as the named one who has logged in there.
 func Operate(ctx context.Context, dataDir string, now func() time.Time, path string, in, out any) error {
+	if IsLogin(dataDir) {
+		return operateNamed(ctx, dataDir, now, path, in, out)
+	}
+	path += "?" + url.Values{wire.OSUserParameter: {osUser()}}.Encode()
 	for giveUp := time.Now().Add(startupWait); ; time.Sleep(50 * time.Millisecond) {
-		err := operate(ctx, operatorDir(dataDir), now, path, in, out)
+		address, source, err := loadOperator(operatorDir(dataDir), now)
+		if err == nil {
+			err = post(ctx, address, source, path, in, out)
+		}
 		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, hop.ErrNotSent) {
 			return err
 		}
@@ -37,19 +49,26 @@ func Operate(ctx context.Context, dataDir string, now func() time.Time, path str
 	}
 }
 
-func operate(ctx context.Context, dir string, now func() time.Time, path string, in, out any) error {
-	url, err := os.ReadFile(filepath.Join(dir, urlFile))
-	if err != nil {
-		return err
+func osUser() string {
+	if current, err := user.Current(); err == nil {
+		return current.Username
 	}
-	address, err := api.Address(strings.TrimSpace(string(url)))
+	return "uid " + strconv.Itoa(os.Getuid())
+}
+
+func loadOperator(dir string, now func() time.Time) (address string, _ *identity.Source, _ error) {
+	gatewayURL, err := os.ReadFile(filepath.Join(dir, urlFile))
 	if err != nil {
-		return err
+		return "", nil, err
+	}
+	if address, err = api.Address(strings.TrimSpace(string(gatewayURL))); err != nil {
+		return "", nil, err
 	}
 	source, err := identity.Load(dir, now)
-	if err != nil {
-		return err
-	}
+	return address, source, err
+}
+
+func post(ctx context.Context, address string, source *identity.Source, path string, in, out any) error {
 	client := api.NewClient(address, source.ClientTLS(identity.OfKind(identity.Gateway)))
 	defer client.Close()
 	return client.Post(ctx, path, in, out)

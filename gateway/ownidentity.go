@@ -15,9 +15,6 @@ import (
 	"irca/internal/datadir"
 )
 
-// localOperator is whoever can read the gateway's data directory. They hold its keys anyway.
-const localOperator = "local"
-
 // An ownIdentity keeps two SVIDs current: the gateway's, and the one with which
 // operator commands on its host call it.
 type ownIdentity struct {
@@ -73,7 +70,7 @@ func (o *ownIdentity) renew() error {
 }
 
 func (o *ownIdentity) saveOperator(issuer *ca.Authority, root *x509.Certificate) error {
-	svid, err := issuer.NewSVID(ca.Subject{Kind: identity.Operator, Name: localOperator}, o.config.Now(), o.config.SVIDLifetime)
+	svid, err := issuer.NewSVID(ca.Subject{Kind: identity.Operator, Name: identity.LocalOperator}, o.config.Now(), o.config.SVIDLifetime)
 	if err != nil {
 		return err
 	}

@@ -40,6 +40,7 @@ type request struct {
 	state *state.Snapshot
 
 	subject string // what was asked for, for the record of a refusal
+	act     act    // of an operator
 }
 
 // handle adapts a typed handler. Unknown members are errors, so a misspelt
@@ -57,7 +58,7 @@ func handle[In, Out any](serve func(*request, In) (Out, error)) func(*request, [
 }
 
 func (g *gateway) serveRoute(w http.ResponseWriter, hr *http.Request, routes map[string]route) {
-	r := &request{ctx: hr.Context()}
+	r := &request{ctx: hr.Context(), state: g.state.Current()}
 	answer, err := g.answer(w, hr, r, routes)
 	status := http.StatusOK
 	if err != nil {
@@ -65,10 +66,9 @@ func (g *gateway) serveRoute(w http.ResponseWriter, hr *http.Request, routes map
 		if refusal.Reason == wire.GatewayUnavailable {
 			g.Logger.Error("could not serve a request", "route", hr.URL.Path, "error", err)
 		}
-		g.audit.Refusal(&audit.Record{
-			ID: refusal.ID, Caller: r.peer.Name, Instance: r.peer.Instance, Capability: r.subject,
-			Reason: refusal.Reason, Detail: cmp.Or(refusal.Cause, refusal.Message), Revision: g.state.Current().Revision,
-		})
+		record := r.record(audit.Refused)
+		record.ID, record.Capability, record.Reason, record.Detail = refusal.ID, r.subject, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
+		g.audit.Refusal(record)
 		answer, status = wire.Failure{Error: refusal}, statusOf(refusal.Reason)
 	}
 	body, err := json.Marshal(answer)
@@ -115,6 +115,11 @@ func (g *gateway) answer(w http.ResponseWriter, hr *http.Request, r *request, ro
 	body, err := readBody(w, hr, route.maxBody)
 	if err = cmp.Or(err, g.checkNotRevoked(hr, r)); err != nil {
 		return nil, err
+	}
+	if r.peer.Kind == identity.Operator {
+		if err := r.admitOperator(hr, body); err != nil {
+			return nil, err
+		}
 	}
 	return route.serve(r, body)
 }

@@ -8,6 +8,7 @@ import (
 
 	"irca/gateway/state"
 	"irca/gateway/store"
+	"irca/identity"
 	"irca/identity/det"
 	"irca/internal/audit"
 	"irca/internal/policy"
@@ -26,12 +27,15 @@ func (g *gateway) revoke(r *request, in wire.RevokeRequest) (*wire.Change, error
 		return nil, revocationRefusal(err, in.Kind, name)
 	}
 	g.Logger.Info("revoked", "kind", denial.Kind, "name", denial.Name, "revision", revoked.Revision)
-	if err := errors.Join(g.audit.Commit(denialRecord(audit.Revoked, r, denial, in.Reason, revoked.Revision)), g.witness.update()); err != nil {
+	if err := errors.Join(g.audit.Commit(denialRecord(audit.Revoked, r, denial, revoked.Revision)), g.witness.update()); err != nil {
 		return nil, wire.Refuse(wire.GatewayUnavailable, "%s is revoked, but that could not be recorded; free the gateway's disk and revoke it again", denial).Because(err.Error())
 	}
 	change := &wire.Change{Revision: revoked.Revision, Denial: &denial}
 	if !g.inUse(r.state, denial) {
 		change.Warning = "no enrolled node has this name now, so check its spelling; the denial holds if one comes to"
+		if in.Kind == wire.KindOperator {
+			change.Warning = "the policy has no such operator now, so check the spelling; the denial holds if it comes to"
+		}
 	}
 	return g.awaitInstances(r, change, in.Wait), nil
 }
@@ -42,21 +46,30 @@ func (g *gateway) unrevoke(r *request, in wire.RevokeRequest) (*wire.Change, err
 		return nil, err
 	}
 	lifted, denial, err := g.state.Unrevoke(in.Kind, name, func(d wire.Denial) error {
-		return g.audit.Commit(denialRecord(audit.Unrevoked, r, d, in.Reason, g.state.Current().Revision+1))
+		if holder, _ := identity.ParseHolder(d.Node); d.Kind == wire.KindOperator || holder == identity.Operator {
+			if err := r.demandLocal("unrevoke an operator or an operator's key"); err != nil {
+				return err
+			}
+		}
+		return g.audit.Commit(denialRecord(audit.Unrevoked, r, d, g.state.Current().Revision+1))
 	})
 	if err != nil {
 		return nil, revocationRefusal(err, in.Kind, name)
 	}
 	g.Logger.Info("unrevoked", "kind", denial.Kind, "name", denial.Name, "revision", lifted.Revision)
 	change := &wire.Change{Revision: lifted.Revision, Denial: &denial}
-	if in.Kind == wire.KindNode {
+	switch in.Kind {
+	case wire.KindNode:
 		change.Warning = "its old keys stay retired: start each instance from an empty --data with a new join token"
+	case wire.KindOperator:
+		change.Warning = "their old keys stay retired: they log in to an empty --data with a new join token"
 	}
 	return g.awaitInstances(r, change, in.Wait), nil
 }
 
-func denialRecord(event audit.Event, r *request, d wire.Denial, reason string, revision uint64) *audit.Record {
-	record := &audit.Record{Event: event, Caller: r.operator(), Detail: d.String(), Purpose: reason, Revision: revision}
+func denialRecord(event audit.Event, r *request, d wire.Denial, revision uint64) *audit.Record {
+	record := r.record(event)
+	record.Detail, record.Revision = d.String(), revision
 	if d.Kind == wire.KindDET {
 		record.DET = d.Name
 	}
@@ -78,6 +91,11 @@ func spell(kind wire.Kind, name string) (string, error) {
 	case wire.KindNode, wire.KindInstance:
 		name = wire.Fold(name)
 		err = wire.CheckName(name)
+	case wire.KindOperator:
+		name = wire.Fold(name)
+		if err = wire.CheckName(name); name == identity.LocalOperator {
+			err = errors.New("the local operator is whoever can read the gateway's directory, and cannot be revoked")
+		}
 	case wire.KindCapability:
 		_, err = wire.ParseCapability(name)
 	case wire.KindChannel:
@@ -105,6 +123,10 @@ func revocationRefusal(err error, kind wire.Kind, name string) error {
 
 // inUse reports whether a denial names something that exists, so that a typing mistake does not pass for protection.
 func (g *gateway) inUse(s *state.Snapshot, d wire.Denial) bool {
+	if d.Kind == wire.KindOperator {
+		_, ok := s.Policy.Operator(d.Name)
+		return ok
+	}
 	return d.Kind == wire.KindDET || d.Kind == wire.KindInstance || slices.ContainsFunc(g.registry.Status(s), func(n wire.NodeStatus) bool {
 		switch d.Kind {
 		case wire.KindNode:

@@ -7,7 +7,7 @@ import (
 )
 
 func (g *gateway) rotate(r *request, in wire.RotateRequest) (*wire.Change, error) {
-	rotated, err := g.rotateKeys(r.operator(), in.Leaked)
+	rotated, err := g.rotateKeys(r.record(audit.Rotated), in.Leaked)
 	if err != nil {
 		return nil, err
 	}
@@ -18,11 +18,11 @@ func (g *gateway) rotateIfDue() error {
 	if !g.state.RotationDue() {
 		return nil
 	}
-	_, err := g.rotateKeys("", false)
+	_, err := g.rotateKeys(&audit.Record{Event: audit.Rotated}, false)
 	return err
 }
 
-func (g *gateway) rotateKeys(operator string, leaked bool) (*state.Snapshot, error) {
+func (g *gateway) rotateKeys(record *audit.Record, leaked bool) (*state.Snapshot, error) {
 	rotated, err := g.state.Rotate(leaked)
 	if err != nil {
 		return nil, err
@@ -32,5 +32,6 @@ func (g *gateway) rotateKeys(operator string, leaked bool) (*state.Snapshot, err
 		detail = "what the old keys signed is void"
 	}
 	g.Logger.Info("rotated the issuing CA and the DET key: "+detail, "revision", rotated.Revision)
-	return rotated, g.audit.Commit(&audit.Record{Event: audit.Rotated, Caller: operator, Revision: rotated.Revision, Detail: detail})
+	record.Revision, record.Detail = rotated.Revision, detail
+	return rotated, g.audit.Commit(record)
 }

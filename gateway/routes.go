@@ -6,6 +6,7 @@ import (
 	"irca/internal/wire"
 )
 
+// routes says who may call each path. admitOperator has the rights that named operators need.
 func (g *gateway) routes() map[string]route {
 	const anyone, node, operator = identity.Kind(""), identity.Node, identity.Operator
 	return map[string]route{
@@ -23,5 +24,10 @@ func (g *gateway) routes() map[string]route {
 		wire.PathRevoke:     {operator, maxRequest, handle(g.revoke)},
 		wire.PathUnrevoke:   {operator, maxRequest, handle(g.unrevoke)},
 		wire.PathRotate:     {operator, maxRequest, handle(g.rotate)},
+		wire.PathPending:    {operator, maxRequest, handle(g.pending)},
+		wire.PathApprove:    {operator, maxRequest, handle(g.approve)},
+		wire.PathReject:     {operator, maxRequest, handle(g.reject)},
+		wire.PathWhy:        {operator, maxRequest, handle(g.why)},
+		wire.PathRecords:    {operator, maxRequest, handle(g.records)},
 	}
 }

@@ -1,6 +1,13 @@
 package gateway
 
-import "irca/internal/wire"
+import (
+	"maps"
+	"slices"
+
+	"irca/gateway/state"
+	"irca/identity"
+	"irca/internal/wire"
+)
 
 func (g *gateway) status(r *request, _ wire.Empty) (*wire.Status, error) {
 	status := &wire.Status{
@@ -18,5 +25,29 @@ func (g *gateway) status(r *request, _ wire.Empty) (*wire.Status, error) {
 			status.Revoked = append(status.Revoked, d.Denial)
 		}
 	}
-	return status, nil
+	pending, err := g.waiting(r.state)
+	if err != nil {
+		return nil, err
+	}
+	status.Pending = len(pending)
+	if status.Operators, err = g.operatorStatus(r.state); err != nil {
+		return nil, err
+	}
+	return status, g.viewed(r)
+}
+
+func (g *gateway) operatorStatus(s *state.Snapshot) (operators []wire.OperatorStatus, _ error) {
+	keys, err := g.store.OperatorKeys()
+	for _, holder := range slices.Sorted(maps.Keys(keys)) {
+		var status wire.OperatorStatus
+		_, status.Name = identity.ParseHolder(holder)
+		status.Keys = slices.DeleteFunc(keys[holder], func(id string) bool { return s.Denials.HasInstance(holder, id) })
+		if operator, ok := s.Policy.Operator(status.Name); ok {
+			for _, right := range operator.Rights {
+				status.Rights = append(status.Rights, string(right))
+			}
+		}
+		operators = append(operators, status)
+	}
+	return operators, err
 }

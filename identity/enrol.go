@@ -32,7 +32,7 @@ func Proof(challenge string, csr []byte) []byte {
 // EnrolConfig says who enrols where.
 type EnrolConfig struct {
 	Dir       string
-	Node      string
+	Node      string // or an OperatorHolder
 	Gateway   string // host:port
 	JoinToken string // needed until the first enrolment has succeeded
 	Now       func() time.Time
@@ -85,6 +85,9 @@ func (e *Enroller) Instance() string { return InstanceID(e.key.Public().(ed25519
 
 // Source returns the identity. It is nil until Enrol has succeeded.
 func (e *Enroller) Source() *Source { return e.source }
+
+// OldestIssuer returns what RememberOldestIssuer has saved.
+func (e *Enroller) OldestIssuer() int64 { return e.file.OldestIssuer }
 
 // RememberOldestIssuer saves which issuers the source has retired, so that a restart trusts none of them.
 func (e *Enroller) RememberOldestIssuer() error {

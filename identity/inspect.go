@@ -15,7 +15,7 @@ func (c EnrolConfig) Inspect() error {
 	if _, err := trustedPin(c); err != nil {
 		return err
 	}
-	if _, err := os.Stat(filepath.Join(c.Dir, keyFileName)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(c.Dir, KeyFile)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	_, err := openKeyFile(c.Dir, c.Node)

@@ -6,10 +6,16 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
+	"slices"
 	"strings"
+
+	"irca/internal/wire"
 )
 
-const joinTokenPrefix = "irca1."
+const (
+	joinTokenPrefix     = "irca1."
+	operatorTokenPrefix = "irca1-operator." // whose bytes end in the operator's name
+)
 
 // A Pin identifies a mesh by its root certificate.
 type Pin [sha256.Size]byte
@@ -22,6 +28,9 @@ func PinOf(root *x509.Certificate) Pin { return sha256.Sum256(root.Raw) }
 type JoinToken struct {
 	secret [24]byte
 	pin    Pin
+
+	// Operator is empty in a node's token. It tells the holder what to ask for: the gateway goes by its store.
+	Operator string
 }
 
 // NewJoinToken returns a token for the mesh with the given root.
@@ -34,10 +43,15 @@ func NewJoinToken(root *x509.Certificate) JoinToken {
 // ParseJoinToken parses what Encode returned.
 func ParseJoinToken(s string) (JoinToken, error) {
 	var t JoinToken
-	encoded, ok := strings.CutPrefix(strings.TrimSpace(s), joinTokenPrefix)
+	encoded, ofNode := strings.CutPrefix(strings.TrimSpace(s), joinTokenPrefix)
+	encoded, ofOperator := strings.CutPrefix(encoded, operatorTokenPrefix)
 	raw, err := base64.RawURLEncoding.DecodeString(encoded)
-	if !ok || err != nil || len(raw) != len(t.secret)+len(t.pin) {
-		return t, errors.New("that is not a whole join token: copy all that `irca join-token` prints, from " + joinTokenPrefix + " on")
+	if size := len(t.secret) + len(t.pin); err == nil && len(raw) > size {
+		raw, t.Operator = raw[:size], string(raw[size:])
+	}
+	valid := ofNode && !ofOperator && t.Operator == "" || ofOperator && !ofNode && wire.CheckName(t.Operator) == nil
+	if !valid || err != nil || len(raw) != len(t.secret)+len(t.pin) {
+		return t, errors.New("that is not a whole join token: copy all that `irca join-token` prints, from irca1 on")
 	}
 	copy(t.secret[:], raw)
 	copy(t.pin[:], raw[len(t.secret):])
@@ -46,7 +60,11 @@ func ParseJoinToken(s string) (JoinToken, error) {
 
 // Encode returns the token as text, secret included.
 func (t JoinToken) Encode() string {
-	return joinTokenPrefix + base64.RawURLEncoding.EncodeToString(append(t.secret[:], t.pin[:]...))
+	prefix := joinTokenPrefix
+	if t.Operator != "" {
+		prefix = operatorTokenPrefix
+	}
+	return prefix + base64.RawURLEncoding.EncodeToString(slices.Concat(t.secret[:], t.pin[:], []byte(t.Operator)))
 }
 
 // Hash is what the gateway stores, so that its store holds no usable token.

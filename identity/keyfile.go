@@ -14,10 +14,10 @@ import (
 	"irca/internal/datadir"
 )
 
-const (
-	keyFileName    = "instance.json"
-	keyFileVersion = 1
-)
+// KeyFile holds the long-lived key of a data directory.
+const KeyFile = "instance.json"
+
+const keyFileVersion = 1
 
 // A keyFile is what makes a data directory one instance of one node.
 type keyFile struct {
@@ -29,7 +29,7 @@ type keyFile struct {
 
 // openKeyFile reads the instance's key, or makes one.
 func openKeyFile(dir, node string) (keyFile, error) {
-	path := filepath.Join(dir, keyFileName)
+	path := filepath.Join(dir, KeyFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		f := keyFile{Version: keyFileVersion, Node: node, Seed: make([]byte, ed25519.SeedSize)}
@@ -57,5 +57,5 @@ func (f keyFile) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	return datadir.WriteFile(filepath.Join(dir, keyFileName), data)
+	return datadir.WriteFile(filepath.Join(dir, KeyFile), data)
 }

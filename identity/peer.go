@@ -60,7 +60,7 @@ type Peer struct {
 	ID       spiffeid.ID
 	Kind     Kind
 	Name     string
-	Instance string // of a node
+	Instance string // of a node, or the key of a named operator
 
 	Issuer  int64 // the issuing CA's serial number, which grows with each rotation
 	Expires time.Time

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"irca/identity"
 	"irca/internal/audit"
 	"irca/internal/wire"
 )
@@ -16,8 +17,8 @@ const (
 	MaxTrail = 1000
 
 	// maxSearches reach from an outcome to its grant, by that one's key to the
-	// other tries, and to their outcomes.
-	maxSearches = 4
+	// other tries, to their approval, and to their outcomes.
+	maxSearches = 5
 )
 
 // ErrUnknownID means that no record has the id.
@@ -48,7 +49,7 @@ type Refusal struct {
 	Told string `json:"told,omitzero"`
 }
 
-// Why explains the id of a refusal, a decision, a DET or a trace.
+// Why explains the id of a refusal, a decision, a DET, an approval or a trace.
 func (logs Logs) Why(id string) (*Explanation, error) {
 	x := &Explanation{ID: id}
 	found := related{trace: id, ids: map[string]bool{id: true}, keys: map[keyUse]bool{}}
@@ -96,7 +97,7 @@ func (x *Explanation) search(logs Logs, found related) error {
 
 func refusalOf(e Entry) *Refusal {
 	r := &Refusal{Time: e.Time, By: e.Log, Caller: e.Caller, Instance: e.Instance, Capability: e.Capability, Reason: e.Reason, Cause: e.Detail}
-	if e.Reason == wire.NotFound && e.Capability != "" {
+	if kind, _ := identity.ParseHolder(e.Caller); e.Reason == wire.NotFound && e.Capability != "" && kind == identity.Node {
 		r.Told = wire.Absent(e.Capability, "").Message
 	}
 	return r
@@ -105,7 +106,7 @@ func refusalOf(e Entry) *Refusal {
 // related is what ties records to an id.
 type related struct {
 	trace string          // only the one asked for: a call does not bring in its whole trace
-	ids   map[string]bool // of refusals, decisions and DETs
+	ids   map[string]bool // of refusals, decisions, DETs and approvals
 	keys  map[keyUse]bool
 }
 
@@ -121,14 +122,14 @@ func (r related) filter() audit.Filter {
 }
 
 func (r related) has(e Entry) bool {
-	return r.ids[e.ID] || r.ids[e.DET] || e.TraceID == r.trace || r.keys[keyUse{e.Caller, e.Capability, e.Key}]
+	return r.ids[e.ID] || r.ids[e.DET] || r.ids[e.ApprovalID] || e.TraceID == r.trace || r.keys[keyUse{e.Caller, e.Capability, e.Key}]
 }
 
 // follow adds what the trail refers to, and reports whether any of it is new.
 func (r related) follow(trail []Entry) bool {
 	before := len(r.ids) + len(r.keys)
 	for _, e := range trail {
-		r.ids[e.ID], r.ids[e.DET] = true, true
+		r.ids[e.ID], r.ids[e.DET], r.ids[e.ApprovalID] = true, true, true
 		if e.Key != "" {
 			r.keys[keyUse{e.Caller, e.Capability, e.Key}] = true
 		}
@@ -142,14 +143,17 @@ func (r related) follow(trail []Entry) bool {
 func (logs Logs) background(trail []Entry) ([]Entry, error) {
 	type subject struct{ capability, digest string }
 	firstUse := map[subject]uint64{}
+	atRevision := map[uint64]Entry{} // an ingress names a revision, and not its policy
 	use := func(s subject, e Entry) { firstUse[s] = cmp.Or(firstUse[s], e.Seq) }
 	for _, e := range trail {
 		if e.Log == audit.GatewayName && (e.Event == audit.Granted || e.Event == audit.Refused) {
 			use(subject{e.Capability, e.SchemaDigest}, e)
-			use(subject{digest: e.PolicyDigest}, e) // a refusal names none, and gets the one in force
+			use(subject{digest: e.PolicyDigest}, e) // an older refusal names none, and gets the one in force
+		} else if e.Log != audit.GatewayName && e.Revision != 0 {
+			atRevision[e.Revision] = Entry{}
 		}
 	}
-	if len(firstUse) == 0 {
+	if len(firstUse)+len(atRevision) == 0 {
 		return nil, nil
 	}
 	chosen := map[subject]Entry{}
@@ -163,13 +167,24 @@ func (logs Logs) background(trail []Entry) ([]Entry, error) {
 		if e.Event == audit.Advertised {
 			subjects = []subject{{e.Capability, e.SchemaDigest}}
 		}
+		for revision := range atRevision {
+			if e.Event != audit.Advertised && e.Revision <= revision && e.PolicyDigest != atRevision[revision].PolicyDigest {
+				atRevision[revision] = e
+			}
+		}
 		for _, s := range subjects {
 			if e.Seq < firstUse[s] {
 				chosen[s] = e
 			}
 		}
 	}
-	entries := slices.SortedFunc(maps.Values(chosen), func(a, b Entry) int { return cmp.Compare(a.Seq, b.Seq) })
+	entries := slices.Collect(maps.Values(chosen))
+	for _, e := range atRevision {
+		if e.PolicyDigest != "" && !slices.ContainsFunc(entries, func(other Entry) bool { return other.PolicyDigest == e.PolicyDigest }) {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Seq, b.Seq) })
 	return slices.Compact(entries), nil
 }
 

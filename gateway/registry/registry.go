@@ -33,6 +33,7 @@ type Registry struct {
 	mu    sync.Mutex              // orders writers, so that memory changes in the order that the store did
 	nodes atomic.Pointer[[]*node] // sorted by name, and replaced on each change
 	swept map[[2]string]bool      // by node and id: enrolled, and left out of nodes until they are heard from
+	kept  map[string]keptNode     // by name
 }
 
 // Open loads the registry. Instances that were serving get one lease to reconnect in.
@@ -58,7 +59,7 @@ func Open(s *store.Store, now func() time.Time) (*Registry, error) {
 		nodes[each.Node] = n.with(i)
 	}
 	sorted := slices.SortedFunc(maps.Values(nodes), func(a, b *node) int { return cmp.Compare(a.name, b.name) })
-	r := &Registry{store: s, now: now, swept: map[[2]string]bool{}}
+	r := &Registry{store: s, now: now, swept: map[[2]string]bool{}, kept: map[string]keptNode{}}
 	r.nodes.Store(&sorted)
 	return r, nil
 }
@@ -194,6 +195,9 @@ func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration w
 		}
 	}
 	if !replaced.serving || replaced.stored != added.stored || change.Repinned {
+		if err := r.keepAccepted(before, p); err != nil { // this may be the last instance that has them
+			return Change{}, err
+		}
 		if err := record(change); err != nil {
 			return Change{}, err
 		}

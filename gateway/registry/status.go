@@ -30,7 +30,7 @@ func (r *Registry) Status(s *state.Snapshot) []wire.NodeStatus {
 			previous = offer.Definition
 			status.Capabilities = append(status.Capabilities, wire.CapabilityStatus{
 				Name: offer.Definition.Name, Digest: offer.Definition.Digest,
-				Effect: offer.Rule.Effect, Channels: offer.Rule.Channels, State: offerState(s, n, offer, now),
+				Effect: offer.Rule.Effect, Channels: offer.Rule.Channels, State: offerState(s, n, offer, now), Accepted: offer.accepted,
 			})
 		}
 		nodes = append(nodes, status)
@@ -54,8 +54,10 @@ func offerState(s *state.Snapshot, n *node, offer *Offer, now time.Time) string 
 	switch {
 	case s.Denials.Has(wire.KindCapability, offer.Capability):
 		return "revoked"
-	case !slices.ContainsFunc(offer.instances, func(i *instance) bool { return instanceState(s, n, i, now) == "serving" }):
+	case len(servers(s, n, offer, now)) == 0:
 		return "unavailable"
+	case !offer.accepted && s.IsRejected(n.name, offer.Definition.Name, offer.Definition.Digest):
+		return "rejected"
 	case !offer.accepted:
 		return "held"
 	}

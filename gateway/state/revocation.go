@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"irca/gateway/store"
+	"irca/identity"
 	"irca/internal/wire"
 )
 
@@ -11,7 +12,7 @@ import (
 var ErrNotRevoked = errors.New("it is not revoked")
 
 // Revoke denies one thing, and returns the denial as it was stored. Revoking a
-// node also retires its keys, so unrevoking it admits only new ones.
+// node or an operator also retires its keys, so unrevoking it admits only new ones.
 func (s *State) Revoke(kind wire.Kind, name string) (*Snapshot, wire.Denial, error) {
 	d := store.Denial{Denial: wire.Denial{Kind: kind, Name: name}}
 	revoked, err := s.change(func(_ *Snapshot, next store.Change) (err error) {
@@ -22,6 +23,8 @@ func (s *State) Revoke(kind wire.Kind, name string) (*Snapshot, wire.Denial, err
 			d.Node, _, err = next.Instance(name)
 		case wire.KindNode:
 			err = next.Retire(name, s.now().Add(MaxSVIDLifetime+outlivesDETs))
+		case wire.KindOperator:
+			err = next.Retire(identity.OperatorHolder(name), s.now().Add(MaxSVIDLifetime+outlivesDETs))
 		}
 		if err != nil {
 			return err

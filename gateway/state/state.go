@@ -23,13 +23,18 @@ import (
 // A Snapshot is one revision. It never changes.
 type Snapshot struct {
 	Revision uint64
-	Policy   *policy.Policy
+	Policy   *policy.Policy // with the digests of Approvals
 	Denials  policy.Denials
 	Records  []store.Denial // the denials, in the store's order
 	Keys     *Keyring
 	Signer   *det.Signer
 
+	Approvals []store.Review // of definitions that are not pinned yet, oldest first
+
 	policyText, keyringText []byte
+	filePolicy              *policy.Policy
+	approved                map[string][]string // digests by node
+	rejected                map[[3]string]bool  // by node, name and digest
 }
 
 // A State is safe for concurrent use.
@@ -121,11 +126,13 @@ func (s *State) change(edit func(current *Snapshot, next store.Change) error) (*
 
 // successor parses only what differs from s, so unchanged parts keep their identity.
 func (s Snapshot) successor(mesh *store.Mesh) (_ *Snapshot, err error) {
-	if !bytes.Equal(mesh.Policy, s.policyText) {
-		if s.Policy, err = policy.Parse("the stored policy", mesh.Policy); err != nil {
+	policyChanged := !bytes.Equal(mesh.Policy, s.policyText)
+	if policyChanged {
+		if s.filePolicy, err = policy.Parse("the stored policy", mesh.Policy); err != nil {
 			return nil, err
 		}
 	}
+	s.setReviews(mesh.Reviews, policyChanged)
 	if !bytes.Equal(mesh.Keyring, s.keyringText) {
 		s.Keys = new(Keyring)
 		if json.Unmarshal(mesh.Keyring, s.Keys) != nil { // the error could quote a key

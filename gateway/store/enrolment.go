@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"irca/identity"
 	"irca/internal/sqlite"
 	"irca/internal/wire"
 )
@@ -20,8 +21,8 @@ var (
 	ErrTokenExpired    = errors.New("the join token has expired")
 	ErrTokenUsed       = errors.New("the join token was used by another instance")
 	ErrOtherNode       = errors.New("the join token or the key belongs to another node")
-	ErrRevoked         = errors.New("the node or the instance is revoked")
-	ErrRetired         = errors.New("this key was retired when its node was revoked")
+	ErrRevoked         = errors.New("the key, or the node or operator that holds it, is revoked")
+	ErrRetired         = errors.New("this key was retired when its node or operator was revoked")
 )
 
 // AddJoinToken stores the hash of a token that enrols one instance of node.
@@ -34,7 +35,7 @@ func (s *Store) AddJoinToken(hash []byte, node string, expires time.Time) error 
 
 // An Applicant has proved that it holds a key, and wants an SVID.
 type Applicant struct {
-	Node      string
+	Node      string // or an identity.OperatorHolder, here and in the tables
 	Instance  string
 	PublicKey []byte
 	TokenHash []byte // nil if it brought no token
@@ -82,9 +83,10 @@ func (a Applicant) check(tx *sqlite.Tx, now time.Time) (isNew bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	kind, name := identity.ParseHolder(a.Node) // a denial's kind is spelt alike
 	var revoked bool
 	err = tx.QueryRow(`SELECT EXISTS (SELECT 1 FROM denials WHERE kind = ? AND name = ? OR kind = ? AND name = ?)`,
-		string(wire.KindNode), a.Node, string(wire.KindInstance), a.Instance).Scan(&revoked)
+		string(kind), name, string(wire.KindInstance), a.Instance).Scan(&revoked)
 	if revoked {
 		return false, ErrRevoked
 	}

@@ -20,3 +20,16 @@ func (s *Store) InstanceKey(node, instance string) (ed25519.PublicKey, error) {
 	}
 	return key, err
 }
+
+// OperatorKeys returns the ids of the keys that are not retired, by identity.OperatorHolder.
+func (s *Store) OperatorKeys() (map[string][]string, error) {
+	keys := map[string][]string{}
+	return keys, s.Read(func(tx *sqlite.Tx) error {
+		return tx.Each(`SELECT node, id FROM instances WHERE retired = 0 AND node LIKE 'operator/%' ORDER BY id`, func(row sqlite.Scanner) error {
+			var holder, id string
+			err := row.Scan(&holder, &id)
+			keys[holder] = append(keys[holder], id)
+			return err
+		})
+	})
+}

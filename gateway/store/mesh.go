@@ -15,6 +15,7 @@ type Mesh struct {
 	Policy   []byte // the text of the last good policy file
 	Keyring  []byte
 	Denials  []Denial
+	Reviews  []Review
 }
 
 // A Denial is a wire.Denial with what only the gateway needs to know of it.
@@ -41,6 +42,9 @@ func meshSince(tx *sqlite.Tx, known uint64) (*Mesh, error) {
 	var mesh Mesh
 	err := tx.QueryRow(`SELECT revision, policy, keyring FROM mesh`).Scan(&mesh.Revision, &mesh.Policy, &mesh.Keyring)
 	if err != nil {
+		return nil, err
+	}
+	if mesh.Reviews, err = reviews(tx); err != nil {
 		return nil, err
 	}
 	return &mesh, tx.Each(`SELECT kind, name, node, tenant, expires FROM denials`, func(row sqlite.Scanner) error {
@@ -104,7 +108,9 @@ func (c Change) Allow(d wire.Denial) error {
 }
 
 // Nodes returns the name of each node that has enrolled.
-func (c Change) Nodes() ([]string, error) { return column(c.tx, `SELECT DISTINCT node FROM instances`) }
+func (c Change) Nodes() ([]string, error) {
+	return column(c.tx, `SELECT DISTINCT node FROM instances WHERE node NOT LIKE 'operator/%'`)
+}
 
 func column(tx *sqlite.Tx, query string) (values []string, err error) {
 	err = tx.Each(query, func(row sqlite.Scanner) error {

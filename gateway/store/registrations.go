@@ -11,10 +11,10 @@ type Instance struct {
 	Registration []byte // its latest wire.Registration, or nil
 }
 
-// Instances returns every instance whose key is not retired.
+// Instances returns every instance of a node whose key is not retired.
 func (s *Store) Instances() (instances []Instance, err error) {
 	err = s.Read(func(tx *sqlite.Tx) error {
-		return tx.Each(`SELECT id, node, public_key, serving, registration FROM instances WHERE NOT retired`, func(row sqlite.Scanner) error {
+		return tx.Each(`SELECT id, node, public_key, serving, registration FROM instances WHERE NOT retired AND node NOT LIKE 'operator/%'`, func(row sqlite.Scanner) error {
 			var i Instance
 			err := row.Scan(&i.ID, &i.Node, &i.PublicKey, &i.Serving, &i.Registration)
 			instances = append(instances, i)

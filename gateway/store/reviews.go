@@ -1,5 +1,14 @@
 package store
 
+import (
+	"database/sql"
+	"errors"
+	"maps"
+	"time"
+
+	"irca/internal/sqlite"
+)
+
 // reviewTables is the migration for operators' decisions on definitions.
 const reviewTables = `
 CREATE TABLE reviews (
@@ -18,3 +27,95 @@ CREATE TABLE accepted_definitions (
 	PRIMARY KEY (node, name)
 );
 `
+
+// A Review is an operator's decision on one definition.
+type Review struct {
+	Node, Name, Digest string
+	Approved           bool
+	Decided            time.Time
+}
+
+// reviews returns them oldest first.
+func reviews(tx *sqlite.Tx) (all []Review, err error) {
+	err = tx.Each(`SELECT node, name, digest, approved = 1, decided FROM reviews ORDER BY decided, digest`, func(row sqlite.Scanner) error {
+		var r Review
+		var decided int64
+		err := row.Scan(&r.Node, &r.Name, &r.Digest, &r.Approved, &decided)
+		r.Decided = time.UnixMilli(decided)
+		all = append(all, r)
+		return err
+	})
+	return all, err
+}
+
+// AddReview adds or replaces a review.
+func (c Change) AddReview(r Review) error {
+	approved := 0
+	if r.Approved {
+		approved = 1
+	}
+	return c.exec(`INSERT INTO reviews VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT (node, name, digest) DO UPDATE SET approved = excluded.approved, decided = excluded.decided`,
+		r.Node, r.Name, r.Digest, approved, r.Decided.UnixMilli())
+}
+
+// DropReview removes a review.
+func (c Change) DropReview(r Review) error {
+	return c.exec(`DELETE FROM reviews WHERE node = ? AND name = ? AND digest = ?`, r.Node, r.Name, r.Digest)
+}
+
+// Pin sets some of a node's pins, given as digests by name.
+func (s *Store) Pin(node string, pins map[string]string) error {
+	return s.Write(func(tx *sqlite.Tx) error {
+		for name, digest := range pins {
+			if _, err := tx.Exec(`INSERT INTO pins VALUES (?, ?, ?) ON CONFLICT (node, name) DO UPDATE SET digest = excluded.digest`, node, name, digest); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// A Definition is the text that a digest stands for.
+type Definition struct {
+	Digest string
+	JSON   []byte
+}
+
+// KeepAccepted stores, by name, the definitions with which a node's later ones are to be compared.
+func (s *Store) KeepAccepted(node string, definitions map[string]Definition) error {
+	changed := maps.Clone(definitions)
+	err := s.Read(func(tx *sqlite.Tx) error {
+		return tx.Each(`SELECT name, digest FROM accepted_definitions WHERE node = ?`, func(row sqlite.Scanner) error {
+			var name, digest string
+			err := row.Scan(&name, &digest)
+			if changed[name].Digest == digest {
+				delete(changed, name)
+			}
+			return err
+		}, node)
+	})
+	if err != nil || len(changed) == 0 {
+		return err
+	}
+	return s.Write(func(tx *sqlite.Tx) error {
+		for name, d := range changed {
+			if _, err := tx.Exec(`INSERT INTO accepted_definitions VALUES (?, ?, ?, ?)
+				ON CONFLICT (node, name) DO UPDATE SET digest = excluded.digest, definition = excluded.definition`, node, name, d.Digest, string(d.JSON)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Accepted returns what KeepAccepted last stored for a name, or the zero Definition.
+func (s *Store) Accepted(node, name string) (d Definition, err error) {
+	err = s.Read(func(tx *sqlite.Tx) error {
+		return tx.QueryRow(`SELECT digest, definition FROM accepted_definitions WHERE node = ? AND name = ?`, node, name).Scan(&d.Digest, &d.JSON)
+	})
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return d, err
+}

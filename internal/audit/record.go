@@ -51,8 +51,9 @@ const (
 
 // Limits on the strings of a record, in bytes. Longer ones are cut and end in "…".
 const (
-	maxField  = 256
-	maxDetail = 1024
+	maxField     = 256
+	maxDetail    = 1024
+	maxDisclosed = 2048
 )
 
 // A Record is one entry of a log. It holds no results, and no arguments but those that the policy discloses.
@@ -110,7 +111,7 @@ func (r *Record) appendBody(b []byte) []byte {
 	b = appendField(b, `,"actor":`, r.Actor)
 	b = appendField(b, `,"approval_id":`, r.ApprovalID)
 	if r.Disclosed != "" {
-		b = appendString(append(b, `,"disclosed":`...), r.Disclosed, maxDetail)
+		b = appendString(append(b, `,"disclosed":`...), r.Disclosed, maxDisclosed)
 	}
 	b = appendField(b, `,"os_user":`, r.OSUser)
 	b = appendField(b, `,"reason":`, string(r.Reason))

@@ -2,8 +2,11 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"time"
@@ -11,8 +14,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"irca/gateway"
 	"irca/gateway/evidence"
 	"irca/internal/audit"
+	"irca/internal/wire"
 )
 
 const auditDataUsage = "data `directory` of a gateway or a sidecar, running or stopped"
@@ -31,27 +36,27 @@ func auditShowCommand(sys System) *cobra.Command {
   irca audit show --data /var/lib/irca --caller credit-agent --json`,
 		Args: cobra.NoArgs,
 	}
-	var filter audit.Filter
-	data, flags := dataFlag(cmd, auditDataUsage), cmd.Flags()
-	spanFlags(cmd, sys.Now, &filter.Since, &filter.Until)
-	flags.StringVar(&filter.Caller, "caller", "", "only the records of this `node`, or of operator/NAME")
-	flags.StringVar(&filter.Capability, "capability", "", "only the records of this `node/name`")
-	refusals := flags.Bool("refusals", false, "only refusals")
+	var request wire.RecordsRequest
+	data, flags := operatorDataFlag(cmd, auditDataUsage), cmd.Flags()
+	spanFlags(cmd, sys.Now, &request.Since, &request.Until)
+	flags.StringVar(&request.Caller, "caller", "", "only the records of this `node`, or of operator/NAME")
+	flags.StringVar(&request.Capability, "capability", "", "only the records of this `node/name`")
+	flags.BoolVar(&request.Refusals, "refusals", false, "only refusals, and what rules that only record would have refused")
 	asJSON := flags.Bool("json", false, "print one JSON object on each line")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		logs, err := openLogs(*data, filter.Since, filter.Until)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		entries, truncated, err := findRecords(cmd.Context(), sys, *data, request)
 		if err != nil {
 			return err
 		}
-		if *refusals {
-			filter.Events = []audit.Event{audit.Refused}
-		}
 		out := bufio.NewWriter(sys.Out)
 		var failure error
-		for e, err := range logs.Entries(filter) {
+		if truncated {
+			failure = fmt.Errorf("these are the first %d records: for the rest, set --since to the time of the last", gateway.MaxRecords)
+		}
+		for e, err := range entries {
 			if err != nil {
 				fmt.Fprintf(sys.Err, "irca: %s; see `irca audit verify`\n", quoteUnsafe(err.Error()))
-				failure = errReported
+				failure = cmp.Or(failure, errReported)
 				continue
 			}
 			if !*asJSON {
@@ -66,6 +71,38 @@ func auditShowCommand(sys System) *cobra.Command {
 		return errors.Join(out.Flush(), failure)
 	}
 	return cmd
+}
+
+// findRecords reads the logs in data, or asks the gateway if an operator has logged in there.
+func findRecords(ctx context.Context, sys System, data string, request wire.RecordsRequest) (_ iter.Seq2[evidence.Entry, error], truncated bool, _ error) {
+	if !gateway.IsLogin(data) {
+		logs, err := openLogs(data, request.Since, request.Until)
+		return logs.Entries(gateway.FilterOf(request)), false, err
+	}
+	var found gateway.Records
+	err := checkSpan(request.Since, request.Until)
+	if err == nil {
+		err = inquire(ctx, sys, data, wire.PathRecords, request, &found)
+	}
+	return func(yield func(evidence.Entry, error) bool) {
+		for _, problem := range found.Problems {
+			if !yield(evidence.Entry{}, errors.New(problem)) {
+				return
+			}
+		}
+		for _, e := range found.Records {
+			if !yield(e, nil) {
+				return
+			}
+		}
+	}, found.Truncated, err
+}
+
+// inquire has the gateway search its logs, which takes longer than other requests may.
+func inquire(ctx context.Context, sys System, data, path string, in, out any) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	return gateway.Operate(ctx, data, sys.Now, path, in, out)
 }
 
 func auditExportCommand(sys System) *cobra.Command {
@@ -99,10 +136,17 @@ segments, which also hold records from before and after, and no other filter app
 }
 
 func openLogs(data string, since, until time.Time) (evidence.Logs, error) {
-	if !until.IsZero() && !since.Before(until) {
-		return nil, fmt.Errorf("--since (%s) must be earlier than --until (%s); a duration counts back from now", stamp(since), stamp(until))
+	if err := checkSpan(since, until); err != nil {
+		return nil, err
 	}
 	return evidence.Open(data)
+}
+
+func checkSpan(since, until time.Time) error {
+	if !until.IsZero() && !since.Before(until) {
+		return fmt.Errorf("--since (%s) must be earlier than --until (%s); a duration counts back from now", stamp(since), stamp(until))
+	}
+	return nil
 }
 
 func spanFlags(cmd *cobra.Command, now func() time.Time, since, until *time.Time) {
@@ -144,8 +188,8 @@ func recordFields(r audit.Record) string {
 	if r.Count != 0 {
 		count = strconv.Itoa(r.Count)
 	}
-	return fields("caller", r.Caller, "instance", instance, "capability", r.Capability, "reason", string(r.Reason), "outcome", r.Outcome,
-		"count", count, "id", r.ID, "purpose", r.Purpose, "detail", r.Detail)
+	return fields("caller", r.Caller, "os_user", r.OSUser, "actor", r.Actor, "instance", instance, "capability", r.Capability, "reason", string(r.Reason), "outcome", r.Outcome,
+		"count", count, "id", r.ID, "approval", r.ApprovalID, "disclosed", r.Disclosed, "purpose", r.Purpose, "detail", r.Detail)
 }
 
 // fields writes name=value for each pair that has a value.
@@ -161,7 +205,7 @@ func fields(pairs ...string) string {
 
 // word quotes a stranger's text if it could pass for another field or line, or steer a terminal.
 func word(text string) string {
-	if quoted := strconv.Quote(text); strings.ContainsAny(quoted, ` =\`) {
+	if quoted := reveal(strconv.Quote(text)); strings.ContainsAny(quoted, ` =\`) {
 		return quoted
 	}
 	return text
@@ -169,8 +213,8 @@ func word(text string) string {
 
 // quoteUnsafe is word for a sentence that has its line to itself.
 func quoteUnsafe(text string) string {
-	if plain(text) != text || strings.Contains(text, "\n") {
-		return strconv.Quote(text)
+	if strings.ContainsFunc(text, isHidden) {
+		return reveal(strconv.Quote(text))
 	}
 	return text
 }

@@ -38,8 +38,9 @@ from DIR/revocations.json. Join tokens and DETs from before the restore are void
 	data, asJSON := dataFlag(cmd, "data `directory` of the gateway"), jsonFlag(cmd)
 	cmd.Flags().StringVar(&config.Revocations, "revocations", "", "latest copy of the `file` revocations.json, if DIR's is lost")
 	cmd.Flags().BoolVar(&config.LoseRevocations, "lose-revocations", false, "go on without it, undoing any revocation since the backup")
+	reason := reasonFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		config.DataDir, config.Backup = *data, args[0]
+		config.DataDir, config.Backup, config.Reason = *data, args[0], *reason
 		restored, err := gateway.Restore(config)
 		if err != nil {
 			return err

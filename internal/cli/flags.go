@@ -59,7 +59,11 @@ func dataFlag(cmd *cobra.Command, usage string) *string {
 }
 
 func gatewayDataFlag(cmd *cobra.Command) *string {
-	return dataFlag(cmd, "data `directory` of the running gateway")
+	return operatorDataFlag(cmd, "data `directory` of the running gateway")
+}
+
+func reasonFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("reason", "", "`text` for the audit log that says why")
 }
 
 func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }

@@ -16,7 +16,7 @@ func printJSON(w io.Writer, v any) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(w, "%s\n", text)
+	_, err = fmt.Fprintln(w, revealJSON(string(text)))
 	return err
 }
 

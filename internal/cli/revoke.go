@@ -19,12 +19,13 @@ func revokeCommand(sys System) *cobra.Command {
 		Long: `Deny something at once, whatever DETs and the policy allow. KIND and NAME are one of:
 
   det JTI|TOKEN         one token
-  instance ID           one sidecar, as caller and as server
+  instance ID           one sidecar, as caller and as server, or one key of an operator
   node NAME             all its instances; their keys never work again
   capability NODE/NAME  one tool, for every caller
   role NAME             the role no longer counts for anyone
   channel NAME          nor does the channel
-  tenant NAME           every call in the tenant`,
+  tenant NAME           every call in the tenant
+  operator NAME         a named operator; their keys never work again`,
 		Example: `  irca revoke node credit-agent --wait --reason "laptop stolen" --data gateway`,
 	})
 }
@@ -44,9 +45,8 @@ func denialCommand(sys System, path, done string, cmd *cobra.Command) *cobra.Com
 		return kinds, cobra.ShellCompDirectiveNoFileComp
 	}
 	change := changeFlags(cmd, sys)
-	reason := cmd.Flags().String("reason", "", "`text` for the audit log that says why")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		request := wire.RevokeRequest{Kind: wire.Kind(strings.ToLower(args[0])), Name: args[1], Reason: *reason, Wait: change.wait()}
+		request := wire.RevokeRequest{Kind: wire.Kind(strings.ToLower(args[0])), Name: args[1], Reason: *change.reason, Wait: change.wait()}
 		return change.make(cmd.Context(), path, request, done)
 	}
 	return cmd
@@ -64,7 +64,7 @@ themselves, and calls under way are cut.`,
 	change := changeFlags(cmd, sys)
 	leaked := cmd.Flags().Bool("leaked", false, "void what the old keys signed")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return change.make(cmd.Context(), wire.PathRotate, wire.RotateRequest{Leaked: *leaked, Wait: change.wait()}, "rotated the issuing CA and the DET key")
+		return change.make(cmd.Context(), wire.PathRotate, wire.RotateRequest{Leaked: *leaked, Reason: *change.reason, Wait: change.wait()}, "rotated the issuing CA and the DET key")
 	}
 	return cmd
 }
@@ -72,14 +72,14 @@ themselves, and calls under way are cut.`,
 // A changer runs the commands whose change every sidecar has to hear of.
 type changer struct {
 	System
-	data           *string
+	data, reason   *string
 	asJSON, awaits *bool
 	timeout        *time.Duration
 }
 
 func changeFlags(cmd *cobra.Command, sys System) changer {
 	return changer{
-		System: sys, data: gatewayDataFlag(cmd), asJSON: jsonFlag(cmd),
+		System: sys, data: gatewayDataFlag(cmd), asJSON: jsonFlag(cmd), reason: reasonFlag(cmd),
 		awaits:  cmd.Flags().Bool("wait", false, "return when every instance enforces it, or exit 1 and name those that do not"),
 		timeout: cmd.Flags().Duration("timeout", 10*time.Second, "how long --wait waits"),
 	}

@@ -68,14 +68,7 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 
 	flags.StringVar(&config.Listen, "listen", "", "ingress: `address` for mTLS from other nodes")
 	flags.StringVar(&config.Advertise, "advertise", "", "ingress: `address` at which they reach it, if that differs")
-	flags.StringVar(&config.Upstream, "upstream", "", "ingress: the server's `URL`, or unix:SOCKET[:/PATH]")
-	bearerFile := flags.String("bearer-file", "", "ingress: `file` with a token to send to the server as Authorization: Bearer")
-	headerFiles := flags.StringArray("header-file", nil, "ingress: `NAME=FILE`, a header for the server and the file with its value")
-	flags.StringVar(&config.CAFile, "upstream-ca", "", "ingress: PEM `file` with the CA of an https server, in place of the system's")
-	flags.BoolVar(&config.SSE, "sse", false, "ingress: the server speaks the old HTTP+SSE transport, which is otherwise found out")
-	env := flags.StringArray("env", nil, "ingress: `NAME` or NAME=VALUE to pass to the command; it gets few variables otherwise")
-	flags.StringArrayVar(&config.EnvFiles, "env-file", nil, "ingress: dotenv `file` with variables for the command")
-	user := flags.String("user", "", "ingress: run the command as this `user`: NAME, UID or UID:GID")
+	configureServer := serverFlags(cmd, sys, "ingress: ", &config)
 	flags.IntVar(&config.MaxChildren, "max-children", upstream.DefaultMaxChildren, "ingress: `processes` of the command, or HTTP+SSE connections; one caller gets half")
 	flags.DurationVar(&config.Refresh, "refresh", ingress.DefaultRefresh, "ingress: how often the server's tools are listed")
 	flags.StringVar(&config.InspectBearerFile, "inspect-bearer-file", "", "ingress: `file` with a token for the inspection services that the policy names")
@@ -98,19 +91,36 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 		}
 		config.Logger = config.Logger.With("node", config.Node)
 		config.DataDir, config.AuditRetention, config.AuditMaxBytes = *data, audits.retention, audits.maxBytes()
+		if *stdio {
+			config.Stdio = &sidecar.Stdio{Path: *endpoint, In: sys.In, Out: sys.Out}
+		}
+		err = configureServer(args)
+		return config, err
+	}
+}
+
+// serverFlags gives cmd the flags that name an MCP server, and returns what completes config from them.
+func serverFlags(cmd *cobra.Command, sys System, role string, config *sidecar.Config) func(args []string) error {
+	flags := cmd.Flags()
+	flags.StringVar(&config.Upstream, "upstream", "", role+"the server's `URL`, or unix:SOCKET[:/PATH]")
+	bearerFile := flags.String("bearer-file", "", role+"`file` with a token to send to the server as Authorization: Bearer")
+	headerFiles := flags.StringArray("header-file", nil, role+"`NAME=FILE`, a header for the server and the file with its value")
+	flags.StringVar(&config.CAFile, "upstream-ca", "", role+"PEM `file` with the CA of an https server, in place of the system's")
+	flags.BoolVar(&config.SSE, "sse", false, role+"the server speaks the old HTTP+SSE transport, which is otherwise found out")
+	env := flags.StringArray("env", nil, role+"`NAME` or NAME=VALUE to pass to the command; it gets few variables otherwise")
+	flags.StringArrayVar(&config.EnvFiles, "env-file", nil, role+"dotenv `file` with variables for the command")
+	user := flags.String("user", "", role+"run the command as this `user`: NAME, UID or UID:GID")
+	return func(args []string) (err error) {
 		environ := sys.Environ
 		if *user != "" {
 			if config.User, err = upstream.LookupUser(*user); err != nil {
-				return config, fmt.Errorf("--user: %w", err)
+				return fmt.Errorf("--user: %w", err)
 			}
 			environ = slices.Concat(environ, config.User.Environ())
 		}
 		config.Command, config.Env = args, upstream.Environment(environ, *env)
-		if *stdio {
-			config.Stdio = &sidecar.Stdio{Path: *endpoint, In: sys.In, Out: sys.Out}
-		}
 		config.HeaderFiles, err = parseHeaderFiles(*bearerFile, *headerFiles)
-		return config, err
+		return err
 	}
 }
 

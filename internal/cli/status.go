@@ -40,6 +40,15 @@ func printStatus(w io.Writer, status wire.Status) error {
 	if status.Rollback != "" {
 		fmt.Fprintf(w, "\nWarning: %s\n", plain(status.Rollback))
 	}
+	if status.Pending > 0 {
+		fmt.Fprintf(w, "\nWaiting for a decision: %d. See `irca pending`.\n", status.Pending)
+	}
+	if len(status.Operators) > 0 {
+		fmt.Fprintln(w, "\nOperators who have logged in:")
+		for _, o := range status.Operators {
+			fmt.Fprintln(w, " ", word(o.Name), fields("rights", strings.Join(o.Rights, ","), "keys", strings.Join(o.Keys, ",")))
+		}
+	}
 	if len(status.Revoked) > 0 {
 		fmt.Fprintln(w, "\nRevoked:")
 		for _, d := range status.Revoked {
@@ -83,7 +92,7 @@ func printStatus(w io.Writer, status wire.Status) error {
 		fmt.Fprintf(t, "\nSources, as the nodes state them:\n%s\n", strings.Join(slices.Compact(sources), "\n"))
 	}
 	if len(held) > 0 {
-		fmt.Fprintf(t, "\nHeld definitions are new or have changed. To accept one, list it under its node's digests:\n%s\n", strings.Join(held, "\n"))
+		fmt.Fprintf(t, "\nHeld definitions are new or have changed. Review them with `irca pending`, or list them under their nodes' digests:\n%s\n", strings.Join(held, "\n"))
 	}
 	return t.Flush()
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,8 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"irca/gateway"
 	"irca/gateway/evidence"
+	"irca/identity"
 	"irca/internal/audit"
+	"irca/internal/wire"
 )
 
 const unknownID = `no record in %s has the id %s. That can mean:
@@ -24,25 +28,22 @@ func whyCommand(sys System) *cobra.Command {
 		Short: "Give the real cause of a refusal, or the trail of a call",
 		Long: `For the id of a refusal, say who asked for what, what they were told, and the real cause.
 For a decision id, a DET's jti or a trace id, give the trail from the policy and the advertised
-definition through the grant to the outcome, with every retry of the call.
+definition through the grant to the outcome, with every retry of the call. For an id from
+"irca pending", say who decided, why, and what came of it.
 
 The gateway's --data has all logs. This reads them and does not verify them.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	data, asJSON := dataFlag(cmd, auditDataUsage), jsonFlag(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	data, asJSON := operatorDataFlag(cmd, auditDataUsage), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		id := strings.ToLower(strings.TrimSpace(args[0]))
 		if id == "" {
 			return errors.New("the id is empty: a refusal has it in error.data.id")
 		}
-		logs, err := evidence.Open(*data)
-		if err != nil {
-			return err
-		}
-		x, err := logs.Why(id)
+		x, err := explainID(cmd.Context(), sys, *data, id)
 		switch {
-		case errors.Is(err, evidence.ErrUnknownID):
+		case errors.Is(err, evidence.ErrUnknownID), wire.IsRefusal(err, wire.NotFound):
 			return fmt.Errorf(unknownID, *data, word(id))
 		case err != nil:
 			return err
@@ -52,6 +53,19 @@ The gateway's --data has all logs. This reads them and does not verify them.`,
 		return printExplanation(sys.Out, x)
 	}
 	return cmd
+}
+
+// explainID reads the logs in data, or asks the gateway if an operator has logged in there.
+func explainID(ctx context.Context, sys System, data, id string) (*evidence.Explanation, error) {
+	if gateway.IsLogin(data) {
+		x := new(evidence.Explanation)
+		return x, inquire(ctx, sys, data, wire.PathWhy, wire.WhyRequest{ID: id}, x)
+	}
+	logs, err := evidence.Open(data)
+	if err != nil {
+		return nil, err
+	}
+	return logs.Why(id)
 }
 
 func printExplanation(w io.Writer, x *evidence.Explanation) error {
@@ -68,6 +82,11 @@ func printExplanation(w io.Writer, x *evidence.Explanation) error {
 		fmt.Fprintf(t, "Cause\t%s\n\n", oneLine(r.Cause, len(r.Cause)))
 	}
 	for _, e := range x.Trail {
+		if finding := findingOf(e.Record); finding != "" {
+			fmt.Fprintf(t, "%s\n\n", finding)
+		}
+	}
+	for _, e := range x.Trail {
 		fmt.Fprintf(t, "%s\t%s#%d\t%s\t%s\n", stamp(e.Time), word(e.Log), e.Seq, word(string(e.Event)), trailFields(e.Record))
 	}
 	if x.Truncated {
@@ -77,6 +96,18 @@ func printExplanation(w io.Writer, x *evidence.Explanation) error {
 		fmt.Fprintf(t, "\n%d more lines are damaged: see `irca audit verify`.\n", x.Unreadable)
 	}
 	return t.Flush()
+}
+
+// findingOf puts in a sentence what a person decided, or what a rule let pass.
+func findingOf(r audit.Record) string {
+	switch r.Event {
+	case audit.Approved, audit.Rejected:
+		_, name := identity.ParseHolder(r.Caller)
+		return strings.TrimSpace(fmt.Sprintf("Operator %s %s %s at %s. %s", word(name), r.Event, word(r.Capability), stamp(r.Time), fields("reason", r.Purpose)))
+	case audit.WouldRefuse:
+		return fmt.Sprintf("A rule that only records would have refused %s (%s): %s", word(r.Capability), word(string(r.Reason)), quoteUnsafe(r.Detail))
+	}
+	return ""
 }
 
 // trailFields adds to the short form what links a record to the others.
@@ -90,6 +121,8 @@ func trailFields(r audit.Record) string {
 	case audit.Granted:
 		links = fields("effect", string(r.Effect), "channel", r.Channel, "at", r.Instance, "det", r.DET, "trace", r.TraceID,
 			"policy", fmt.Sprintf("%.19s", r.PolicyDigest), "definition", fmt.Sprintf("%.19s", r.SchemaDigest))
+	default:
+		links = fields("policy", fmt.Sprintf("%.19s", r.PolicyDigest), "definition", fmt.Sprintf("%.19s", r.SchemaDigest))
 	}
 	return strings.TrimSpace(recordFields(r) + " " + links)
 }

@@ -12,11 +12,12 @@ const (
 	KindCapability Kind = "capability"
 	KindTenant     Kind = "tenant"
 	KindChannel    Kind = "channel"
+	KindOperator   Kind = "operator"
 )
 
 // Kinds lists every Kind.
 func Kinds() []Kind {
-	return []Kind{KindDET, KindNode, KindInstance, KindRole, KindCapability, KindTenant, KindChannel}
+	return []Kind{KindDET, KindNode, KindInstance, KindRole, KindCapability, KindTenant, KindChannel, KindOperator}
 }
 
 // A Denial overrides whatever a DET or the policy allows.

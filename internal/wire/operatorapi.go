@@ -9,18 +9,29 @@ const (
 	PathRevoke    = "/revoke"
 	PathUnrevoke  = "/unrevoke"
 	PathRotate    = "/rotate"
+	PathPending   = "/pending"
+	PathApprove   = "/approve"
+	PathReject    = "/reject"
+	PathWhy       = "/why"
+	PathRecords   = "/records"
 )
 
-// A JoinTokenRequest asks for a token with which one instance can enrol.
+// OSUserParameter is the query parameter in which the local operator says who they are on the host.
+const OSUserParameter = "os_user"
+
+// A JoinTokenRequest asks for a token with which one instance of a node, or one key of an operator, can enrol.
 type JoinTokenRequest struct {
-	Node       string `json:"node"`
+	Node       string `json:"node,omitempty"`
+	Operator   string `json:"operator,omitempty"`
 	TTLSeconds int64  `json:"ttl_seconds"`
+	Reason     string `json:"reason,omitempty"` // for the audit log
 }
 
 // A JoinToken answers a JoinTokenRequest.
 type JoinToken struct {
 	Token     string    `json:"token"`
-	Node      string    `json:"node"`
+	Node      string    `json:"node,omitempty"`
+	Operator  string    `json:"operator,omitempty"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
@@ -34,7 +45,8 @@ type RevokeRequest struct {
 
 // A RotateRequest replaces the issuing CA and the DET key.
 type RotateRequest struct {
-	Leaked bool `json:"leaked,omitzero"` // void at once what the old ones signed
+	Leaked bool   `json:"leaked,omitzero"`  // void at once what the old ones signed
+	Reason string `json:"reason,omitempty"` // for the audit log
 	Wait
 }
 
@@ -58,13 +70,22 @@ type Change struct {
 
 // A Status is the mesh as the gateway sees it.
 type Status struct {
-	TrustDomain  string       `json:"trust_domain"`
-	Revision     uint64       `json:"revision"`
-	PolicyDigest string       `json:"policy_digest"`
-	PolicyError  string       `json:"policy_error,omitempty"` // why the file on disk is not in force
-	Rollback     string       `json:"rollback,omitempty"`     // why the store seems to be an old copy
-	Revoked      []Denial     `json:"revoked"`
-	Nodes        []NodeStatus `json:"nodes"`
+	TrustDomain  string           `json:"trust_domain"`
+	Revision     uint64           `json:"revision"`
+	PolicyDigest string           `json:"policy_digest"`
+	PolicyError  string           `json:"policy_error,omitempty"` // why the file on disk is not in force
+	Rollback     string           `json:"rollback,omitempty"`     // why the store seems to be an old copy
+	Revoked      []Denial         `json:"revoked"`
+	Nodes        []NodeStatus     `json:"nodes"`
+	Operators    []OperatorStatus `json:"operators"`
+	Pending      int              `json:"pending"` // calls and definitions that wait for an operator
+}
+
+// An OperatorStatus describes a named operator who has logged in.
+type OperatorStatus struct {
+	Name   string   `json:"name"`
+	Rights []string `json:"rights"` // none if the policy no longer has them
+	Keys   []string `json:"keys"`   // the ids of those that are not revoked
 }
 
 // A NodeStatus describes a node that has enrolled.
@@ -92,5 +113,20 @@ type CapabilityStatus struct {
 	Digest   string   `json:"digest"`
 	Effect   Effect   `json:"effect"`
 	Channels []string `json:"channels"`
-	State    string   `json:"state"` // available, unavailable, held or revoked
+	State    string   `json:"state"` // available, unavailable, held, rejected or revoked
+	Accepted bool     `json:"accepted"`
+}
+
+// A WhyRequest asks for the cause of a refusal, or the trail of a call.
+type WhyRequest struct {
+	ID string `json:"id"`
+}
+
+// A RecordsRequest asks for the audit records that match all of its fields that are set.
+type RecordsRequest struct {
+	Caller     string    `json:"caller,omitempty"`
+	Capability string    `json:"capability,omitempty"`
+	Refusals   bool      `json:"refusals,omitzero"`
+	Since      time.Time `json:"since,omitzero"`
+	Until      time.Time `json:"until,omitzero"`
 }
