@@ -98,7 +98,7 @@ func newInstance(id string, r wire.Registration, of *node) (*instance, error) {
 	}
 	tools, err := parseCatalogue(r, of)
 	target := wire.Target{Node: of.name, Instance: id, Address: r.Address, Boot: r.Boot, Versions: r.Versions}
-	return &instance{id: id, serving: true, target: target, channels: policy.Channels(r.Channels), tools: tools, source: r.Source}, err
+	return &instance{id: id, serving: true, target: target, channels: policy.Channels(r.Channels), tools: tools, source: r.Source, unsigned: len(r.Signature) == 0}, err
 }
 
 func byName(n *node, name string) int { return cmp.Compare(n.name, name) }

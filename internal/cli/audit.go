@@ -24,7 +24,7 @@ const auditDataUsage = "data `directory` of a gateway or a sidecar, running or s
 
 func auditCommand(sys System) *cobra.Command {
 	cmd := &cobra.Command{Use: "audit", Short: "Verify, list or export the audit logs", Args: cobra.NoArgs, RunE: showHelp}
-	cmd.AddCommand(auditVerifyCommand(sys), auditShowCommand(sys), auditExportCommand(sys))
+	cmd.AddCommand(auditVerifyCommand(sys), auditShowCommand(sys), auditExportCommand(sys), auditSignersCommand(sys))
 	return cmd
 }
 
