@@ -59,13 +59,19 @@ func parse(r io.ReaderAt, size int64) (*File, error) {
 		return nil, fmt.Errorf("the header is cut short: %w", err)
 	}
 	start := 8 + int64(length)
-	f := &File{data: io.NewSectionReader(r, start, size-start)}
-	if err := json.Unmarshal(header, &f.entries); err != nil {
+	f := &File{data: io.NewSectionReader(r, start, size-start), entries: map[string]entry{}}
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(header, &members); err != nil {
 		return nil, fmt.Errorf("header: %w", err)
 	}
-	delete(f.entries, "__metadata__")
+	delete(members, "__metadata__")
 	var total int64
-	for name, e := range f.entries {
+	for name, member := range members {
+		var e entry
+		if err := json.Unmarshal(member, &e); err != nil {
+			return nil, fmt.Errorf("tensor %q: %w", name, err)
+		}
+		f.entries[name] = e
 		if begin, end := e.Offsets[0], e.Offsets[1]; begin < 0 || end < begin || end > f.data.Size() {
 			return nil, fmt.Errorf("tensor %q lies outside the file, which may be cut short", name)
 		}
