@@ -26,6 +26,7 @@ const (
 type Desk struct {
 	Store    *store.Store
 	Audit    *audit.Log
+	Webhook  *Webhook      // optional
 	Lifetime time.Duration // zero for the default
 	Now      func() time.Time
 }

@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
+	"irca/gateway/approval"
 	"irca/gateway/registry"
 	"irca/gateway/store"
 	"irca/identity"
@@ -18,12 +20,14 @@ import (
 
 // A Mint is safe for concurrent use.
 type Mint struct {
-	Registry *registry.Registry
-	Store    *store.Store
-	Audit    *audit.Log
-	Now      func() time.Time
+	Registry  *registry.Registry
+	Store     *store.Store
+	Approvals *approval.Desk
+	Audit     *audit.Log
+	Now       func() time.Time
 
-	twins twins
+	twins    twins
+	limiters sync.Map // of *rate.Limiter, by the node that is called
 }
 
 // Authorize returns a DET. A *wire.Refusal is a "no"; any other error is the gateway's fault.
@@ -48,9 +52,12 @@ func (m *Mint) Authorize(caller registry.Caller, req wire.AuthorizeRequest) (*wi
 	}
 	rule := routes[0].Offer.Rule
 	claims.Action, claims.Effect, claims.Binding = req.Capability, rule.Effect, rule.Binding
+	if len(rule.Disclose) > 0 && !req.Lookup && !slices.Equal(req.Disclose, rule.Disclose) {
+		return &wire.Authorization{Disclose: rule.Disclose}, nil
+	}
 	if rule.Binding == wire.Exact {
-		if claims.ParamsDigest = req.ParamsDigest; req.ParamsDigest == "" {
-			return nil, wire.Refuse(wire.Malformed, "%s needs params_digest", capability)
+		if routes, err = m.bind(caller, req, routes, claims); err != nil {
+			return nil, err
 		}
 	}
 	route, err := m.choose(caller, req, routes, claims)
@@ -65,6 +72,25 @@ func (m *Mint) Authorize(caller registry.Caller, req wire.AuthorizeRequest) (*wi
 	authorization.Mirrors, authorization.Replicas = route.Offer.Definition.Mirrors, len(routes)
 	authorization.Instances = len(routes) + m.Registry.Down(caller, capability.Node)
 	return authorization, nil
+}
+
+// bind fills in the claims that tie a DET to one call, and returns the routes that may serve it.
+func (m *Mint) bind(caller registry.Caller, req wire.AuthorizeRequest, routes []registry.Route, claims *det.Claims) (_ []registry.Route, err error) {
+	rule := &routes[0].Offer.Rule
+	if claims.ParamsDigest = req.ParamsDigest; req.ParamsDigest == "" {
+		return nil, wire.Refuse(wire.Malformed, "%s needs params_digest", req.Capability)
+	}
+	if len(rule.Disclose) > 0 && !req.Lookup {
+		if claims.RestrictedParams, err = restrictedParams(req, rule.Disclose); err != nil {
+			return nil, err
+		}
+	}
+	if claims.ApprovalID = req.ApprovalID; req.ApprovalID != "" {
+		if routes, err = m.approvedRoutes(caller, req, routes); err != nil {
+			return nil, err
+		}
+	}
+	return routes, m.checkRate(caller, req, routes[0].Target.Node, rule.Rates)
 }
 
 // choose picks the route and, for a write, fills in the claims that keep it to one effect.
@@ -147,9 +173,11 @@ func (m *Mint) newClaims(caller registry.Caller, req wire.AuthorizeRequest) *det
 		ExpiresAt:    now.Add(det.Lifetime),
 		Tenant:       caller.Grant.Tenant,
 		Roles:        caller.Grant.Roles,
+		MinTrust:     string(caller.Grant.MinTrust),
 		DecisionID:   decision,
 		TraceID:      cmp.Or(req.TraceID, decision),
 		VisitedNodes: []string{caller.Node},
+		Actor:        req.Actor,
 		Purpose:      req.Purpose,
 		Revision:     caller.State.Revision,
 	}

@@ -27,6 +27,20 @@ type home struct {
 	until, before      time.Time // with that decision, and without it
 }
 
+// release takes back a decision that had no effect.
+func (t *twins) release(key []byte, decision string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.undo(key, decision)
+}
+
+func (t *twins) undo(key []byte, decision string) {
+	if h := t.homes[string(key)]; decision != "" && decision == h.decision {
+		h.until = h.before
+		t.homes[string(key)] = h
+	}
+}
+
 func (t *twins) route(key []byte, req wire.AuthorizeRequest, routes []registry.Route, decision string, now time.Time) (*registry.Route, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -37,11 +51,8 @@ func (t *twins) route(key []byte, req wire.AuthorizeRequest, routes []registry.R
 	if t.homes == nil {
 		t.homes = map[string]home{}
 	}
+	t.undo(key, req.Unused)
 	h, allowed := t.homes[string(key)], allowedBy(req, routes)
-	if req.Unused != "" && req.Unused == h.decision {
-		h.until = h.before
-		t.homes[string(key)] = h
-	}
 	isHome := func(r registry.Route) bool { return r.Target.Instance == h.instance }
 	at := slices.IndexFunc(allowed, isHome)
 	var route registry.Route

@@ -23,10 +23,8 @@ func validate(req wire.AuthorizeRequest) error {
 		problem = "a lookup needs idempotency_key"
 	case len(req.IdempotencyKey) > wire.MaxIdempotencyKey:
 		return wire.Refuse(wire.TooLarge, "the idempotency key is longer than %d bytes", wire.MaxIdempotencyKey)
-	case len(req.Purpose) > wire.MaxPurpose:
-		return wire.Refuse(wire.TooLarge, "the purpose is longer than %d bytes", wire.MaxPurpose)
 	default:
-		return nil
+		return req.Behalf().Check()
 	}
 	return wire.Refuse(wire.Malformed, "%s", problem)
 }

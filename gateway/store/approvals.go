@@ -152,13 +152,15 @@ func (s *Store) DecideApproval(a wire.Approval, now time.Time) (bool, error) {
 }
 
 // SpendApproval gives a granted approval to one decision.
-func (s *Store) SpendApproval(id, decision string, now time.Time) (bool, error) {
-	return s.changed(`UPDATE approvals SET state = 'spent', decision = ?, spent = ? WHERE id = ? AND state = 'approved' AND expires > ?`, decision, now.Unix(), id, now.Unix())
+func (s *Store) SpendApproval(capability string, spend wire.Spend, now time.Time) (bool, error) {
+	return s.changed(`UPDATE approvals SET state = 'spent', decision = ?, spent = ? WHERE id = ? AND capability = ? AND caller = ? AND state = 'approved' AND expires > ?`,
+		spend.DecisionID, now.Unix(), spend.ApprovalID, capability, spend.Caller, now.Unix())
 }
 
 // RestoreApproval undoes SpendApproval, for a decision whose call did not run.
-func (s *Store) RestoreApproval(id, decision string) (bool, error) {
-	return s.changed(`UPDATE approvals SET state = 'approved', decision = '', spent = 0 WHERE id = ? AND state = 'spent' AND decision = ?`, id, decision)
+func (s *Store) RestoreApproval(capability string, spend wire.Spend) (bool, error) {
+	return s.changed(`UPDATE approvals SET state = 'approved', decision = '', spent = 0 WHERE id = ? AND capability = ? AND state = 'spent' AND decision = ?`,
+		spend.ApprovalID, capability, spend.DecisionID)
 }
 
 // BeginAnnouncement takes a's next attempt, and sets the time of the one after it.

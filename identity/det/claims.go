@@ -46,8 +46,9 @@ type Claims struct {
 
 	Tenant   string   `json:"tenant"`
 	Roles    []string `json:"roles"`
-	Channel  string   `json:"channel"`            // the shared channel that admits the call
-	Channels []string `json:"channels,omitempty"` // in session tokens, every channel that shows the node
+	MinTrust string   `json:"min_trust,omitempty"` // the lowest tier of node that the caller may call
+	Channel  string   `json:"channel"`             // the shared channel that admits the call
+	Channels []string `json:"channels,omitempty"`  // in session tokens, every channel that shows the node
 
 	// These three are for writes only.
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
@@ -58,8 +59,10 @@ type Claims struct {
 	TraceID      string   `json:"trace_id"`
 	VisitedNodes []string `json:"visited_nodes"`
 	Purpose      string   `json:"purpose,omitempty"`
-	Boot         string   `json:"boot"`     // the audience's current boot
-	Revision     uint64   `json:"revision"` // of the policy and denials that it was minted under
+	Actor        string   `json:"actor,omitempty"`
+	ApprovalID   string   `json:"approval_id,omitempty"` // exact binding only
+	Boot         string   `json:"boot"`                  // the audience's current boot
+	Revision     uint64   `json:"revision"`              // of the policy and denials that it was minted under
 }
 
 // CheckTime returns ErrExpired or ErrNotYetValid unless now is within the
@@ -137,6 +140,8 @@ func (c *Claims) check() error {
 		return fmt.Errorf("unknown binding %.40q", c.Binding)
 	case c.Binding == wire.Scoped && (c.Effect != wire.Read || c.ParamsDigest != ""):
 		return errors.New("a scoped token must have the effect read and no params_digest")
+	case c.Binding == wire.Scoped && c.ApprovalID != "":
+		return errors.New("a scoped token must have no approval_id")
 	case len(c.RestrictedParams) > 0 && c.RestrictedParams[0] != '{':
 		return errors.New("restricted_params must be an object")
 	case slices.Contains(c.Roles, "") || slices.Contains(c.Channels, "") || slices.Contains(c.VisitedNodes, ""):

@@ -61,6 +61,17 @@ func Canonical(method string, params strictjson.Value) []byte {
 	return append(appendObject(dst, boundParams(method, params)), '}')
 }
 
+// Arguments returns what the policy's rules and disclose read of a request:
+// params.arguments, or all of params for a method that has no such member.
+func Arguments(method string, params strictjson.Value) strictjson.Value {
+	if takesArguments(method) {
+		return params.Get("arguments")
+	}
+	return params
+}
+
+func takesArguments(method string) bool { return method == "tools/call" || method == "prompts/get" }
+
 // A member is part of the canonical form. If it has no value, it is the object
 // made of its own members.
 type member struct {
@@ -71,7 +82,7 @@ type member struct {
 
 func boundParams(method string, params strictjson.Value) []member {
 	bound := make([]member, 0, 4)
-	takesArguments := method == "tools/call" || method == "prompts/get"
+	takesArguments := takesArguments(method)
 	if takesArguments && !params.Get("arguments").Exists() {
 		bound = append(bound, member{name: "arguments"})
 	}
@@ -92,16 +103,16 @@ func boundParams(method string, params strictjson.Value) []member {
 
 func boundMeta(meta strictjson.Value) (bound []member) {
 	for name, value := range meta.Members() {
-		if !isTransportKey(name) {
+		if !IsTransportKey(name) {
 			bound = append(bound, member{name: name, value: value})
 		}
 	}
 	return bound
 }
 
-// isTransportKey reports whether a key of _meta may change between the retries
+// IsTransportKey reports whether a key of _meta may change between the retries
 // of one call.
-func isTransportKey(name string) bool {
+func IsTransportKey(name string) bool {
 	switch name {
 	case "progressToken", "traceparent", "tracestate", "baggage":
 		return true

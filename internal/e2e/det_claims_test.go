@@ -121,7 +121,7 @@ func TestEachClaimIsSignedAndEnforced(t *testing.T) {
 		"permitted_action":  {"bank/note", wire.ParamsMismatch},
 		"params_digest":     {otherDigest, wire.ParamsMismatch},
 		"schema_digest":     {otherDigest, wire.SchemaChanged},
-		"restricted_params": {map[string]int{"amount": 1}, wire.DETInvalid},
+		"restricted_params": {map[string]int{"amount": 1}, wire.ParamsMismatch},
 		"binding":           {"scoped", wire.DETInvalid},
 		"effect":            {"read", wire.PolicyDenied},
 		"tenant":            {"other", wire.PolicyDenied},
@@ -135,6 +135,9 @@ func TestEachClaimIsSignedAndEnforced(t *testing.T) {
 		"decision_id":       {wire.NewID(), notChecked},
 		"trace_id":          {wire.NewID(), notChecked},
 		"visited_nodes":     {[]string{"clerk"}, notChecked},
+		"approval_id":       {wire.NewID(), wire.ApprovalRequired},
+		"actor":             {"teller", notChecked},
+		"min_trust":         {"internal", wire.PolicyDenied},
 		"purpose":           {"a gift", notChecked},
 	}
 

@@ -321,7 +321,7 @@ func TestEmptyMissingAndUnknownAllDeny(t *testing.T) {
 		"a forged DET":          {resigned(strangersKey, func(detClaims) {}), wire.DETInvalid},
 		"an unknown claim":      {resigned(key, func(c detClaims) { c["unless"] = "raining" }), wire.DETInvalid},
 		"no claims":             {resigned(key, func(c detClaims) { clear(c) }), wire.DETInvalid},
-		"empty restrictions":    {resigned(key, func(c detClaims) { c["restricted_params"] = detClaims{} }), wire.DETInvalid},
+		"empty restrictions":    {resigned(key, func(c detClaims) { c["restricted_params"] = detClaims{} }), wire.ParamsMismatch},
 		"an empty channel":      {resigned(key, func(c detClaims) { c["channel"] = "" }), wire.PolicyDenied},
 		"an empty tenant":       {resigned(key, func(c detClaims) { c["tenant"] = "" }), wire.DETInvalid},
 		"no digest of the tool": {resigned(key, func(c detClaims) { delete(c, "schema_digest") }), wire.SchemaChanged},

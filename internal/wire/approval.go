@@ -12,14 +12,21 @@ const PathFileCall = "/approval"
 // MaxApprovalCall is the size in bytes of the largest call that can be put to a person.
 const MaxApprovalCall = 48 << 10
 
+// CheckApprovalCall refuses a call that is too large to be put to a person.
+func CheckApprovalCall(canonical []byte) error {
+	if len(canonical) > MaxApprovalCall {
+		return Refuse(TooLarge, "this call needs a person's approval, which a call of more than %d KiB cannot get; pass a reference to the data instead", MaxApprovalCall>>10)
+	}
+	return nil
+}
+
 // A Filing is a call that its ingress will not run without approval.
 type Filing struct {
 	Capability     string         `json:"capability"`
 	Call           jsontext.Value `json:"call"` // {"method", "params"}
-	Actor          string         `json:"actor,omitempty"`
-	Purpose        string         `json:"purpose,omitempty"`
 	Channels       []string       `json:"channels,omitempty"`
 	IdempotencyKey string         `json:"idempotency_key,omitempty"`
+	Behalf
 
 	// Instance refused the call, under the decision Unused.
 	Instance string `json:"instance,omitempty"`

@@ -1,6 +1,48 @@
 package wire
 
-import "time"
+import (
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Limits on what a DET and each of its records carry, in bytes.
+const (
+	MaxActor     = 256
+	MaxDisclosed = 1024
+)
+
+// Behalf is for whom a node says that it calls, and why.
+type Behalf struct {
+	Actor   string `json:"actor,omitempty"`
+	Purpose string `json:"purpose,omitempty"`
+}
+
+// Check refuses an actor that could pass for another, and what a DET cannot carry.
+func (b Behalf) Check() error {
+	switch {
+	case len(b.Actor) > MaxActor:
+		return Refuse(TooLarge, "the actor is longer than %d bytes", MaxActor)
+	case len(b.Purpose) > MaxPurpose:
+		return Refuse(TooLarge, "the purpose is longer than %d bytes", MaxPurpose)
+	case !utf8.ValidString(b.Actor) || !utf8.ValidString(b.Purpose):
+		return Refuse(Malformed, "the actor and the purpose must be in UTF-8")
+	case strings.TrimSpace(b.Actor) != b.Actor || strings.ContainsFunc(b.Actor, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return Refuse(Malformed, "the actor must be printable text, with no space around it")
+	}
+	return nil
+}
+
+// CheckDisclosed refuses restricted_params that a record could not hold whole.
+func CheckDisclosed(canonical []byte) error {
+	if len(canonical) > MaxDisclosed {
+		return Refuse(TooLarge, "the arguments that the policy discloses take more than %d bytes together; shorten them", MaxDisclosed)
+	}
+	return nil
+}
 
 // An AuthorizeRequest asks for a DET: for a call if it names a capability, or
 // for a session if it names a node.
@@ -9,8 +51,14 @@ type AuthorizeRequest struct {
 	Node         string   `json:"node,omitempty"`
 	ParamsDigest string   `json:"params_digest,omitempty"`
 	Channels     []string `json:"channels,omitempty"`
-	Purpose      string   `json:"purpose,omitempty"`
 	TraceID      string   `json:"trace_id,omitempty"`
+	ApprovalID   string   `json:"approval_id,omitempty"`
+	Actor        string   `json:"actor,omitempty"`
+	Purpose      string   `json:"purpose,omitempty"`
+
+	// RestrictedParams has the arguments at the paths in Disclose, where the call has any.
+	Disclose         []string       `json:"disclose,omitempty"`
+	RestrictedParams jsontext.Value `json:"restricted_params,omitzero"`
 
 	// Instance insists on one instance; Avoid lists those that just failed.
 	Instance string   `json:"instance,omitempty"`
@@ -28,6 +76,9 @@ type AuthorizeRequest struct {
 	Retry *Retry `json:"retry,omitempty"`
 }
 
+// Behalf returns r's actor and purpose.
+func (r AuthorizeRequest) Behalf() Behalf { return Behalf{r.Actor, r.Purpose} }
+
 // A Retry ties a new DET to an earlier one whose call may have run.
 type Retry struct {
 	DecisionID string `json:"decision_id"`
@@ -43,6 +94,9 @@ type Authorization struct {
 	Binding    Binding   `json:"binding"`
 	Target     Target    `json:"target"`
 	Mirrors    []Mirror  `json:"mirrors,omitempty"`
+
+	// Disclose comes in place of a DET: ask again, with the arguments at these paths.
+	Disclose []string `json:"disclose,omitempty"`
 
 	// Replicas counts the healthy instances that could have been chosen.
 	Replicas int `json:"replicas"`

@@ -23,6 +23,7 @@ type bridge struct {
 	id     string
 	path   string
 	header hop.Header        // for every request, if the client gave them
+	behalf hop.Header        // for every request too, but in place of no others
 	write  func(net.Buffers) // takes one message at a time, from any goroutine
 
 	calls   sync.Map      // of *context.CancelFunc, by request id
@@ -41,6 +42,7 @@ func (e *Egress) newBridge(path string, write func(net.Buffers)) *bridge {
 }
 
 func (b *bridge) serve(ctx context.Context, req *hop.Request) *hop.Response {
+	req.Header = append(req.Header, b.behalf...)
 	return b.egress.serve(ctx, req, b.id)
 }
 

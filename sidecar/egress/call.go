@@ -86,6 +86,7 @@ func (c *call) argumentsJSON() []byte {
 
 func (c *call) round(in input) (answer jsonrpc.Frame, err error) {
 	d := c.delivery
+	d.arguments = c.arguments
 	d.canonical = func() []byte {
 		params, _ := strictjson.Parse(c.params(in).JSON()) // made of values that have been parsed
 		return det.Canonical(mcp.MethodCallTool, params)

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"irca/identity/det"
 	"irca/internal/hop"
+	"irca/internal/strictjson"
 	"irca/internal/wire"
 )
 
@@ -25,9 +27,11 @@ var errAgain = errors.New("the session was lost")
 // A delivery is one request on its way through the mesh.
 type delivery struct {
 	wire.AuthorizeRequest
-	canonical func() []byte // the request's, if it is a call
-	without   []string      // instances that lack the task or the stream that it names
-	once      bool          // it has an effect that no ledger knows of, so it cannot be asked about
+	canonical func() []byte    // the request's, if it is a call
+	arguments strictjson.Value // of that call
+	dropMeta  func()           // takes from the request, if it is the client's own, what differs between its repeats
+	without   []string         // instances that lack the task or the stream that it names
+	once      bool             // it has an effect that no ledger knows of, so it cannot be asked about
 
 	started time.Time
 	salt    string
@@ -50,6 +54,9 @@ func (e *Egress) deliver(ctx context.Context, d delivery, attempt func(link) err
 			again = d.afterGatewayRefusal(err)
 		} else if err = attempt(l); err == nil {
 			return nil
+		} else if wire.IsRefusal(err, wire.ApprovalRequired) && d.canonical != nil {
+			err = e.file(ctx, &d, l)
+			again = err == nil || wire.IsRefusal(err, wire.StaleState)
 		} else {
 			e.Logger.Debug("an attempt failed", "decision", l.DecisionID, "instance", l.Target.Instance, "error", err)
 			if again = d.afterFailure(l, reused, err); again && !brokeOff(err) {
@@ -57,7 +64,7 @@ func (e *Egress) deliver(ctx context.Context, d delivery, attempt func(link) err
 			}
 		}
 		if !again || n == maxAttempts || age(d.started, e.Now()) > retryWindow || !pause(ctx, time.Duration(n-1)*retryPause) {
-			return d.refusal(err)
+			return d.refusal(cmp.Or(err, errAgain))
 		}
 	}
 }
@@ -94,7 +101,7 @@ func (e *Egress) authorize(ctx context.Context, d *delivery) (l link, reused boo
 		d.salt, d.ParamsDigest = salt.String(), det.Digest(salt, d.canonical())
 	}
 	l.salt = d.salt
-	l.Authorization, err = e.mint(ctx, d.AuthorizeRequest)
+	l.Authorization, err = e.mintDisclosing(ctx, d)
 	if cached != nil && wire.IsRefusal(err, wire.GatewayUnavailable) {
 		l.Authorization = cached
 		return l, true, nil
@@ -112,13 +119,13 @@ func (d *delivery) afterGatewayRefusal(err error) (again bool) {
 }
 
 func (d *delivery) afterFailure(l link, reused bool, err error) (again bool) {
-	_, refused := errors.AsType[*wire.Refusal](err)
+	refusal, refused := errors.AsType[*wire.Refusal](err)
 	unreachable := errors.Is(err, hop.ErrNotSent) || wire.IsRefusal(err, wire.UpstreamUnavailable)
 	if refused && unreachable {
 		d.unavailable = err
 	}
 	switch {
-	case wire.IsRefusal(err, wire.OutcomeUnknown):
+	case wire.IsRefusal(err, wire.OutcomeUnknown), refused && refusal.Final:
 		return false
 	case brokeOff(err) && d.once:
 		d.inDoubt = true

@@ -50,12 +50,13 @@ type Config struct {
 // An Egress is safe for concurrent use.
 type Egress struct {
 	Config
-	peers    peers
-	scoped   scopedCache
-	sessions sessions
-	running  running
-	aliases  aliases
-	changes  changes
+	peers       peers
+	scoped      scopedCache
+	disclosures disclosures
+	sessions    sessions
+	running     running
+	aliases     aliases
+	changes     changes
 
 	levels     levels
 	questions  questions
@@ -96,9 +97,10 @@ func (e *Egress) Close(ctx context.Context) {
 // A request is one message from the local agent.
 type request struct {
 	*mcp.Message
-	http  *hop.Request
-	pipe  string // the id of the bridge that it came through, if any
-	stdio bool   // its headers were made from the message, and so lack what only a schema can tell
+	http   *hop.Request
+	pipe   string      // the id of the bridge that it came through, if any
+	behalf wire.Behalf // what every DET for it says
+	stdio  bool        // its headers were made from the message, and so lack what only a schema can tell
 }
 
 // CheckPath reports whether path is an MCP endpoint of an egress.
@@ -116,7 +118,7 @@ func (e *Egress) serve(ctx context.Context, req *hop.Request, pipe string) *hop.
 		return hop.Reply(http.StatusNotFound, "text/plain; charset=utf-8", []byte(err.Error()+"\n"))
 	}
 	if pipe == "" && opensSSE(req) {
-		return e.openSSE(ctx, path)
+		return e.openSSE(ctx, path, req.Header)
 	}
 	if pipe == "" && query != "" {
 		if resp := e.postSSE(req, path, query); resp != nil {
@@ -127,8 +129,12 @@ func (e *Egress) serve(ctx context.Context, req *hop.Request, pipe string) *hop.
 	if err == nil {
 		err = m.Ungoverned()
 	}
+	r := request{Message: m, http: req, pipe: pipe, stdio: pipe != ""}
+	if err == nil {
+		r.behalf, err = behalfOf(req.Header)
+	}
 	var resp *hop.Response
-	switch r := (request{m, req, pipe, pipe != ""}); {
+	switch {
 	case err != nil:
 		if members, isBatch := membersOf(req.Body); isBatch && !isFault(err) {
 			resp, err = e.serveBatch(ctx, r, members)

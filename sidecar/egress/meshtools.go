@@ -98,7 +98,7 @@ func (t meshTools) callTool(ctx context.Context, r request) (*hop.Response, erro
 		return nil, wire.Refuse(wire.InvalidArguments, "%v", err)
 	}
 	d := r.callOf(capability.String(), cmp.Or(arguments.Get("idempotency_key").Text(), r.http.Header.Get(IdempotencyHeader)))
-	d.Purpose = arguments.Get("purpose").Text()
+	d.Purpose = cmp.Or(arguments.Get("purpose").Text(), d.Purpose)
 	return t.relay(ctx, &call{delivery: d, first: r, name: capability.Name, arguments: arguments.Get("arguments"), errorsAsResults: true})
 }
 
@@ -131,6 +131,5 @@ func textBlock(text string) []byte {
 func errorResult(text string) jsonrpc.Object { return toolResult(text).With("isError", []byte("true")) }
 
 func refusalResult(r *wire.Refusal) jsonrpc.Object {
-	failure := jsonrpc.Object{}.WithText("id", r.ID).WithText("reason", string(r.Reason)).WithText("message", r.Message)
-	return mcp.ToolRefusal(r).With("structuredContent", jsonrpc.Object{}.With("error", failure.JSON()).JSON())
+	return mcp.ToolRefusal(r).With("structuredContent", jsonrpc.Object{}.With("error", mcp.RefusalJSON(r)).JSON())
 }

@@ -13,10 +13,12 @@ import (
 
 // serveNode passes a message to one node and its answer back, both unchanged.
 func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *hop.Response, err error) {
-	d := delivery{AuthorizeRequest: wire.AuthorizeRequest{Node: node}, once: r.ChangesTask()}
+	d := delivery{AuthorizeRequest: r.authorizeRequest(), once: r.ChangesTask()}
+	d.Node = node
 	if r.IsCall() {
 		d = r.callOf(wire.Capability{Node: node, Name: r.Capability()}.String(), r.http.Header.Get(IdempotencyHeader))
 		d.canonical = func() []byte { return det.Canonical(r.Method, r.Params) }
+		d.arguments, d.dropMeta = det.Arguments(r.Method, r.Params), func() { r = r.withoutBoundMeta() }
 	}
 	// A session lives on one instance, whose id the egress puts in front of the session's.
 	session := r.http.Header.Get(mcp.SessionHeader)
@@ -75,5 +77,12 @@ func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *h
 
 // callOf starts the delivery of a call that r asks for.
 func (r request) callOf(capability, idempotencyKey string) delivery {
-	return delivery{AuthorizeRequest: wire.AuthorizeRequest{Capability: capability, IdempotencyKey: idempotencyKey, TraceID: r.TraceID(r.http.Header)}}
+	d := delivery{AuthorizeRequest: r.authorizeRequest()}
+	d.Capability, d.IdempotencyKey, d.TraceID = capability, idempotencyKey, r.TraceID(r.http.Header)
+	return d
+}
+
+// authorizeRequest starts the request for any DET that r needs.
+func (r request) authorizeRequest() wire.AuthorizeRequest {
+	return wire.AuthorizeRequest{Actor: r.behalf.Actor, Purpose: r.behalf.Purpose}
 }

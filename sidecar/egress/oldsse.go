@@ -28,10 +28,15 @@ func opensSSE(req *hop.Request) bool {
 		req.Header.Get(mcp.SessionHeader) == "" && req.Header.Get(mcp.VersionHeader) == "" && req.Header.Get("Last-Event-ID") == ""
 }
 
-func (e *Egress) openSSE(ctx context.Context, path string) *hop.Response {
+func (e *Egress) openSSE(ctx context.Context, path string, header hop.Header) *hop.Response {
 	ctx, cancel := e.untilShutdown(ctx)
 	out := newOutbox(ctx)
 	b := e.newBridge(path, out.write)
+	for _, f := range header {
+		if f.Is(ActorHeader) || f.Is(PurposeHeader) {
+			b.behalf = append(b.behalf, hop.Field{Name: strings.Clone(f.Name), Value: strings.Clone(f.Value)})
+		}
+	}
 	e.sseClients.Store(b.id, sseClient{b, ctx})
 	endpoint := "event: endpoint\ndata: " + path + "?" + sseParameter + "=" + b.id + "\n\n"
 	return eventStream(net.Buffers{[]byte(endpoint)}, out.next, func() {

@@ -18,12 +18,20 @@ const (
 
 	maxReplicas = 8 // over which one egress spreads its scoped reads
 
+	// maxScopes bounds what actors and purposes, which the agent chooses, add to the cache. Past it each call gets its own DET.
+	maxScopes = 10_000
+
 	// A gateway whose heartbeats have stopped is still asked, but not waited for long.
 	silentAfter, silentTimeout = 5 * time.Second, time.Second
 )
 
-// A scope is what a scoped DET permits: a capability, or a node's session.
-type scope struct{ capability, node string }
+// A scope is what a scoped DET permits: a capability or a node's session, for one actor and purpose.
+type scope struct {
+	capability, node string
+	behalf           wire.Behalf
+}
+
+func scopeOf(req wire.AuthorizeRequest) scope { return scope{req.Capability, req.Node, req.Behalf()} }
 
 // scopedCache holds the scoped DETs, with which reads need no gateway.
 type scopedCache struct {
@@ -47,13 +55,13 @@ type heldDET struct {
 // cachedDET returns a live DET that fits req, and whether it is from the current
 // revision. It keeps the cache ahead of need in the background.
 func (e *Egress) cachedDET(ctx context.Context, req wire.AuthorizeRequest) (_ *wire.Authorization, current bool) {
-	if req.Purpose != "" || req.Lookup { // each is on the record of its own decision
+	if req.Lookup {
 		return nil, false
 	}
 	now, c := e.Now(), &e.scoped
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	dets := c.scopes[scope{req.Capability, req.Node}]
+	dets := c.scopes[scopeOf(req)]
 	if dets == nil {
 		return nil, false
 	}
@@ -70,7 +78,7 @@ func (e *Egress) cachedDET(ctx context.Context, req wire.AuthorizeRequest) (_ *w
 	if chosen == nil {
 		return nil, false
 	}
-	next := wire.AuthorizeRequest{Capability: req.Capability, Node: req.Node, Channels: req.Channels}
+	next := wire.AuthorizeRequest{Capability: req.Capability, Node: req.Node, Channels: req.Channels, Actor: req.Actor, Purpose: req.Purpose}
 	switch {
 	case now.Sub(dets.toppedUp) < time.Second:
 	case now.Sub(chosen.asked) >= scopedRefresh:
@@ -103,8 +111,8 @@ func (e *Egress) mint(ctx context.Context, req wire.AuthorizeRequest) (*wire.Aut
 		defer cancel()
 	}
 	err := e.ask(ctx, wire.PathAuthorize, req, held.Authorization)
-	if err == nil && held.Binding == wire.Scoped && req.Purpose == "" {
-		e.scoped.put(scope{req.Capability, req.Node}, held)
+	if err == nil && held.Binding == wire.Scoped {
+		e.scoped.put(scopeOf(req), held)
 	}
 	return held.Authorization, err
 }
@@ -124,6 +132,9 @@ func (c *scopedCache) put(s scope, held heldDET) {
 		}
 	}
 	if c.scopes[s] == nil {
+		if len(c.scopes) >= maxScopes && s.behalf != (wire.Behalf{}) {
+			return
+		}
 		c.scopes[s] = new(scopedDETs)
 	}
 	dets := c.scopes[s]

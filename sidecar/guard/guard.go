@@ -2,7 +2,8 @@
 // nothing of HTTP, so that any proxy can put it in front of a server.
 //
 // Admit runs every check and consumes nothing. Dispatch then spends the token,
-// claims the key and writes the record. Only after that may a byte go upstream.
+// claims the key, pays the rate and the approval, and writes the record.
+// Only after that may a byte go upstream.
 package guard
 
 import (
@@ -12,9 +13,11 @@ import (
 
 	"irca/identity"
 	"irca/identity/det"
+	"irca/internal/api"
 	"irca/internal/audit"
 	"irca/internal/inflight"
 	"irca/internal/policy"
+	"irca/internal/rate"
 	"irca/internal/wire"
 	"irca/sidecar/ledger"
 	"irca/sidecar/mcp"
@@ -40,6 +43,7 @@ type Config struct {
 	MaxInFlight          int
 
 	Identity *identity.Source
+	Gateway  api.Gateway
 	State    *xds.Holder
 	Audit    *audit.Log
 	Ledger   *ledger.Ledger
@@ -60,6 +64,7 @@ type Guard struct {
 	spent     *ledger.Spent
 	inflight  *inflight.Limiter
 	open      passes
+	rates     rate.Limiter // of scoped calls
 }
 
 // New returns a guard with an empty catalogue.
@@ -106,8 +111,9 @@ func (g *Guard) Admit(ctx context.Context, r Request) (*Pass, error) {
 // Denied is a refusal with what was asked for, and the claims if their signature was good.
 type Denied struct {
 	error
-	message *mcp.Message
-	claims  *det.Claims
+	message  *mcp.Message
+	claims   *det.Claims
+	revision uint64 // under which it was refused, if the checks came that far
 }
 
 func (d *Denied) Unwrap() error { return d.error }
@@ -146,16 +152,25 @@ func (g *Guard) check(ctx context.Context, r Request, p *Pass) (err error) {
 			return err
 		}
 	}
+	p.revision = state.Revision
 	if err := g.permitted(state, p); err != nil || p.Tool == nil {
 		return err
 	}
 	if p.Claims.Effect == wire.Critical && now.Sub(state.Heard) > maxSilence {
 		return wire.Refuse(wire.StaleState, "%s is critical, and its ingress has not heard from the gateway in %v; try again later", p.Claims.Action, maxSilence)
 	}
-	if r.Message.Method != mcp.MethodCallTool {
+	switch r.Message.Method {
+	case mcp.MethodOutcome:
+		return nil
+	case mcp.MethodCallTool:
+		if err := p.Tool.Schema().Check(r.Message.Arguments()); err != nil {
+			return err
+		}
+	}
+	if p.rule = &g.offerOf(state, p.Tool).rule; !p.rule.Judges() && len(p.Claims.RestrictedParams) == 0 {
 		return nil
 	}
-	return p.Tool.Schema().Check(r.Message.Arguments())
+	return p.judge(state, det.Arguments(r.Message.Method, r.Message.Params))
 }
 
 // checkAction ties the token to this message.

@@ -29,7 +29,7 @@ func (p *Pass) Origin() Origin {
 	if p.ticket != nil {
 		o.Claim, o.Decision = p.ticket.ID(), p.Claims.DecisionID
 	}
-	if o.Task || p.ticket != nil {
+	if o.Task || p.ticket != nil || p.isCounted() {
 		o.Request = jsonrpc.Key(p.message.ID)
 	}
 	return o
@@ -37,7 +37,7 @@ func (p *Pass) Origin() Origin {
 
 // AwaitedID returns the jsonrpc.Key of the response that Answered and Started want, or "".
 func (p *Pass) AwaitedID() string {
-	if p.resumed == nil && p.ticket == nil && (p.Tool == nil || !p.message.MayStartTask()) {
+	if p.resumed == nil && p.ticket == nil && !p.isCounted() && (p.Tool == nil || !p.message.MayStartTask()) {
 		return ""
 	}
 	return p.Origin().Request

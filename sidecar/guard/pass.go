@@ -11,6 +11,7 @@ import (
 	"irca/identity/det"
 	"irca/internal/audit"
 	"irca/internal/jsonrpc"
+	"irca/internal/policy"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
 	"irca/sidecar/ledger"
@@ -31,7 +32,13 @@ type Pass struct {
 	cancel  context.CancelCauseFunc
 	untie   func() bool
 
+	revision   uint64         // under which it was admitted
+	rule       *policy.Rule   // of a call, under that revision
+	findings   []wire.Refusal // of the rules that only record
+	unapproved *wire.Refusal  // for a write that may be repeated, but not run
+
 	dispatched atomic.Bool
+	charge     *charge
 	ticket     *ledger.Ticket // of a write
 	outcome    string
 }
@@ -53,7 +60,7 @@ func (p *Pass) Writes() bool { return p.KeepsOutcome() || p.message.ChangesTask(
 
 func (p *Pass) record(event audit.Event) audit.Record {
 	record := p.Claims.Record(event, p.peer.Name, p.peer.Instance)
-	if p.Tool == nil {
+	if record.Revision = p.revision; p.Tool == nil {
 		record.Capability, record.Detail = p.action(), cmp.Or(p.message.Method, "a resumed stream")
 		if p.message.ChangesTask() {
 			record.Effect = wire.Write
@@ -88,8 +95,8 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 	}
 	record, write := p.record(audit.Dispatched), p.guard.Audit.Append
 	var stored *ledger.Outcome
+	var err error
 	if p.Claims.Effect != wire.Read {
-		var err error
 		if p.ticket, stored, err = p.guard.Ledger.Claim(p.ctx, p.claim()); err != nil {
 			return nil, p.Refused(p.CutShort(err))
 		}
@@ -100,7 +107,17 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 	if record.Effect != wire.Read {
 		write = p.guard.Audit.Commit
 	}
-	if err := write(&record); err != nil {
+	if stored == nil {
+		if err := p.pay(); err != nil {
+			p.NotSent()
+			return nil, p.Refused(err)
+		}
+		err = p.recordFindings()
+	}
+	if err == nil {
+		err = write(&record)
+	}
+	if err != nil {
 		p.NotSent()
 		return nil, p.Refused(wire.Refuse(wire.UpstreamUnavailable, "%s cannot record calls, so it ran nothing; try again later", p.guard.Node).Because(err.Error()))
 	}
@@ -119,15 +136,24 @@ func (p *Pass) claim() ledger.Claim {
 		DecisionID:  p.Claims.DecisionID,
 		FirstBoot:   p.Claims.FirstBoot,
 		Transient:   p.Claims.TransientKey,
+		OnlyRepeat:  p.unapproved,
 	}
-	responses, state := p.message.Params.Get("inputResponses"), p.message.Params.Get("requestState")
-	if responses.Exists() || state.Exists() {
+	if p.Claims.Actor != "" { // one actor's outcome is not another's
+		c.Fingerprint = sha256.Sum256(append(c.Fingerprint[:], p.Claims.Actor...))
+	}
+	if responses, state, later := p.round(); later {
 		round := sha256.Sum256(state.AppendCanonical(append(responses.AppendCanonical(nil), 0)))
 		c.Key.Round = string(round[:])
 	} else if p.Claims.Effect == wire.Critical && c.Transient {
 		c.Exclusive = duplicateWindow
 	}
 	return c
+}
+
+// round returns what a round after the first adds to the call.
+func (p *Pass) round() (responses, state strictjson.Value, later bool) {
+	responses, state = p.message.Params.Get("inputResponses"), p.message.Params.Get("requestState")
+	return responses, state, responses.Exists() || state.Exists()
 }
 
 // fingerprint leaves _meta out, because clients put something new there at each retry.
@@ -165,10 +191,11 @@ func (p *Pass) CutShort(err error) error {
 }
 
 // Refused ties a refusal to the pass's token, for Guard.Record.
-func (p *Pass) Refused(err error) error { return &Denied{err, p.message, p.Claims} }
+func (p *Pass) Refused(err error) error { return &Denied{err, p.message, p.Claims, p.revision} }
 
 // NotSent says that the upstream certainly did not run the call.
 func (p *Pass) NotSent() {
+	p.refund() // first, so that a repeat which waits for the ticket finds the approval
 	if p.outcome = outcomeNotSent; p.ticket != nil {
 		p.ticket.Release()
 	}
@@ -178,6 +205,9 @@ func (p *Pass) NotSent() {
 func (p *Pass) Answered(outcome ledger.Outcome) {
 	if p.outcome != "" {
 		return
+	}
+	if p.isCounted() && mcp.AsksForInput(outcome.Message) {
+		p.allowRound()
 	}
 	if p.outcome = outcomeAnswered; p.ticket != nil {
 		p.outcome = stateOf(outcome)
@@ -222,9 +252,10 @@ func (g *Guard) Record(peer *identity.Peer, err error) error {
 	if !ok {
 		refusal = wire.AsRefusal(err, wire.UpstreamUnavailable, g.Node+" could not serve the request; try again")
 	}
-	record := audit.Record{Caller: peer.Name, Instance: peer.Instance}
+	record := audit.Record{Caller: peer.Name, Instance: peer.Instance, Revision: g.State.State().Revision}
 	if denied, ok := errors.AsType[*Denied](err); ok && denied.claims != nil {
 		record = denied.claims.Record(audit.Refused, peer.Name, peer.Instance)
+		record.Revision = cmp.Or(denied.revision, g.State.State().Revision)
 	} else if ok && denied.message.IsCall() {
 		record.Capability = g.capability(denied.message.Capability())
 	}

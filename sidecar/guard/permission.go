@@ -63,22 +63,27 @@ func (g *Guard) permitsCall(s *xds.State, p *Pass) error {
 	if s.Node.Policy == nil {
 		return errors.New("this node is no longer in the policy")
 	}
-	o := g.offersUnder(s).byName[p.Tool.Name]
-	if o == nil || o.Digest != p.Tool.Digest { // the server changed it while the call ran
-		o = g.newOffer(s, p.Tool)
-		o.accepted = true
-	}
+	o := g.offerOf(s, p.Tool)
 	if !p.dispatched.Load() && (o.rule.Effect != p.Claims.Effect || p.Claims.Binding == wire.Scoped && o.rule.Binding != wire.Scoped) {
 		return errors.New("the tool's effect or binding has changed")
 	}
 	return g.reaches(s, p, o, []string{p.Claims.Channel})
 }
 
+func (g *Guard) offerOf(s *xds.State, tool *Tool) *offer {
+	o := g.offersUnder(s).byName[tool.Name]
+	if o == nil || o.Digest != tool.Digest { // the server changed it while the call ran
+		o = g.newOffer(s, tool)
+		o.accepted = true
+	}
+	return o
+}
+
 func (g *Guard) reaches(s *xds.State, p *Pass, o *offer, channels []string) error {
 	if !o.accepted {
 		return errNotAccepted
 	}
-	grant := policy.Grant{Tenant: p.Claims.Tenant, Channels: channels, Roles: p.Claims.Roles}
+	grant := policy.Grant{Tenant: p.Claims.Tenant, Channels: channels, Roles: p.Claims.Roles, MinTrust: policy.Trust(p.Claims.MinTrust)}
 	_, err := s.Denials.Admit(o.rule, o.capability, p.peer.Name, grant.Within(g.narrowed))
 	return err
 }

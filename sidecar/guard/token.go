@@ -72,8 +72,6 @@ func (g *Guard) checkClaims(c *det.Claims, peer *identity.Peer, now time.Time) e
 		return wire.Refuse(wire.WrongAudience, "the instance has restarted since the DET was issued; get a new one")
 	case c.Subject != peer.ID.String():
 		return wire.Refuse(wire.WrongSubject, "the DET was issued to another node; get your own")
-	case len(c.RestrictedParams) > 0:
-		return wire.Refuse(wire.DETInvalid, "this ingress cannot enforce restricted_params; upgrade it")
 	}
 	return nil
 }

@@ -29,6 +29,9 @@ type Claim struct {
 	// Exclusive, if positive, refuses the call if its caller claimed the same
 	// capability and Fingerprint under another key within that time.
 	Exclusive time.Duration
+
+	// OnlyRepeat, if set, is the refusal for a call that has no record, and so would run.
+	OnlyRepeat *wire.Refusal
 }
 
 // An Outcome is the answer to a call.
@@ -147,6 +150,9 @@ func (l *Ledger) admit(tx *sqlite.Tx, c Claim, h hashes) error {
 		if !errors.Is(err, sql.ErrNoRows) {
 			return err
 		}
+	}
+	if c.OnlyRepeat != nil {
+		return c.OnlyRepeat
 	}
 	counted, err := tx.Exec(`INSERT INTO callers VALUES (?, 1, 0) ON CONFLICT DO UPDATE SET keys = keys + 1 WHERE keys < ?`, h.caller, l.cfg.MaxKeys)
 	if err == nil && counted == 0 {

@@ -3,6 +3,7 @@ package mcp
 import (
 	"errors"
 	"net/http"
+	"strconv"
 
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
@@ -117,7 +118,28 @@ func (m *Message) Refusal(refusal *wire.Refusal) []byte {
 }
 
 func (m *Message) errorWith(code int, refusal *wire.Refusal, data jsonrpc.Object) []byte {
-	return jsonrpc.Error(m.ID, code, refusal.Message, data.WithText("id", refusal.ID).WithText("reason", string(refusal.Reason)).JSON())
+	if data = describe(data, refusal); refusal.Final {
+		data = data.With("final", []byte("true"))
+	}
+	return jsonrpc.Error(m.ID, code, refusal.Message, data.JSON())
+}
+
+func describe(o jsonrpc.Object, r *wire.Refusal) jsonrpc.Object {
+	if o = o.WithText("id", r.ID).WithText("reason", string(r.Reason)); r.RetryAfter > 0 {
+		o = o.With("retry_after", strconv.AppendInt(nil, int64(r.RetryAfter), 10))
+	}
+	return o
+}
+
+// RefusalJSON returns a refusal as the object that tool results carry.
+func RefusalJSON(r *wire.Refusal) []byte {
+	return describe(jsonrpc.Object{}, r).WithText("message", r.Message).JSON()
+}
+
+// AsksForInput reports whether a response ends a round with a question.
+func AsksForInput(response []byte) bool {
+	frame, _ := jsonrpc.Scan(response)
+	return string(frame.At(frame.ResultType)) == `"input_required"`
 }
 
 // Refuse returns the response that refuses m. A request's refusal travels in
@@ -160,14 +182,17 @@ func RefusalIn(message strictjson.Value) *wire.Refusal {
 	if data.Get("reason").Text() == "" {
 		return nil
 	}
-	return &wire.Refusal{ID: data.Get("id").Text(), Reason: wire.Reason(data.Get("reason").Text()), Message: failure.Get("message").Text()}
+	retryAfter, _ := strconv.Atoi(string(data.Get("retry_after").Raw())) // zero if absent
+	return &wire.Refusal{
+		ID: data.Get("id").Text(), Reason: wire.Reason(data.Get("reason").Text()), Message: failure.Get("message").Text(),
+		RetryAfter: retryAfter, Final: string(data.Get("final").Raw()) == "true",
+	}
 }
 
 // ToolRefusal returns a refusal as a tool's failed result, which is how MCP wants a model told of bad
 // arguments. It has no structuredContent, which a client would hold against the tool's output schema.
 func ToolRefusal(r *wire.Refusal) jsonrpc.Object {
 	text := jsonrpc.Object{}.WithText("type", "text").WithText("text", r.Error()+" (id "+r.ID+")")
-	failure := jsonrpc.Object{}.WithText("id", r.ID).WithText("reason", string(r.Reason)).WithText("message", r.Message)
 	return jsonrpc.Object{}.With("content", jsonrpc.Array(text.JSON())).With("isError", []byte("true")).
-		With("_meta", jsonrpc.Object{}.With("irca/refusal", failure.JSON()).JSON())
+		With("_meta", jsonrpc.Object{}.With("irca/refusal", RefusalJSON(r)).JSON())
 }

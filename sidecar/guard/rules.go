@@ -1,0 +1,66 @@
+package guard
+
+import (
+	"bytes"
+	"errors"
+
+	"irca/internal/policy"
+	"irca/internal/strictjson"
+	"irca/internal/wire"
+	"irca/xds"
+)
+
+// judge applies the pass's rule to the real arguments of its call, whatever their protocol. It consumes nothing.
+func (p *Pass) judge(s *xds.State, arguments strictjson.Value) error {
+	c := p.Claims
+	verdict := s.Denials.Judge(*p.rule, arguments, policy.Caller{
+		Node: p.peer.Name, Tenant: c.Tenant, Channel: c.Channel, Roles: c.Roles, Actor: c.Actor, Purpose: c.Purpose,
+	})
+	refusal, _ := errors.AsType[*wire.Refusal](verdict.Err())
+	if verdict.Outcome == policy.Deny {
+		refusal.Final = c.Revision == s.Revision // an older DET may lack a role that the caller has now
+		return refusal
+	}
+	if err := p.checkDisclosed(arguments); err != nil {
+		return err
+	}
+	for _, finding := range verdict.Recorded {
+		p.findings = append(p.findings, wire.Refusal{Reason: finding.Reason, Cause: "rule " + finding.Rule})
+	}
+	if verdict.Outcome == policy.NeedsApproval && c.ApprovalID == "" {
+		if c.Effect == wire.Read {
+			return refusal
+		}
+		p.unapproved = refusal // the ledger may hold the outcome of an approved call with this key
+	}
+	return nil
+}
+
+// checkDisclosed makes sure that the gateway signed and recorded what the policy discloses of these arguments.
+func (p *Pass) checkDisclosed(arguments strictjson.Value) (err error) {
+	var want, signed []byte
+	if len(p.rule.Disclose) > 0 {
+		want, err = policy.Disclose(p.rule.Disclose, arguments)
+	}
+	if len(p.Claims.RestrictedParams) > 0 {
+		params, _ := strictjson.Parse(p.Claims.RestrictedParams) // the gateway has parsed them
+		signed = params.AppendCanonical(nil)
+	}
+	switch {
+	case err == nil && bytes.Equal(want, signed):
+		return nil
+	case p.Claims.Revision != p.revision:
+		return wire.Refuse(wire.PolicyDenied, "the policy has changed, and the DET's restricted_params are not what it discloses; authorize again")
+	}
+	return wire.Refuse(wire.ParamsMismatch, "the DET's restricted_params are not those of the arguments; get a DET for the call that you make")
+}
+
+// recordFindings writes what the rules that only record would have done to a call that is about to run.
+func (p *Pass) recordFindings() error {
+	for _, finding := range p.findings {
+		if err := p.NoteFinding(finding.Reason, finding.Cause); err != nil {
+			return err
+		}
+	}
+	return nil
+}
