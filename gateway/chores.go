@@ -16,16 +16,17 @@ type chore struct {
 	run   func() error
 }
 
-func (g *gateway) chores() []chore {
+func (g *gateway) chores(ctx context.Context) []chore {
 	return []chore{
 		{"send a heartbeat", xdsserver.BeatInterval, g.heartbeat},
 		{"reload the policy", policyPollInterval, g.policyFile.poll},
 		{"renew the gateway's certificate", time.Second, g.identity.renew},
 		{"copy the revocations", time.Second, g.witness.update},
 		{"pin approved definitions", time.Second, g.settleDefinitions},
-		{"drop expired approvals", 5 * time.Second, g.approvals.Prune},
 		{"rotate keys", time.Minute, g.rotateIfDue},
 		{"prune the mirrors of audit logs", g.mirrors.PruneInterval(), g.mirrors.Prune},
+		{"announce calls that wait for approval", time.Second / 2, func() error { return g.approvals.Announce(ctx) }},
+		{"drop expired approvals", 5 * time.Second, g.approvals.Prune},
 		{"drop what has expired", 30 * time.Second, func() error {
 			return errors.Join(g.state.Expire(), g.registry.Sweep(), g.store.Prune(g.Now()))
 		}},

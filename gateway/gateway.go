@@ -39,7 +39,8 @@ type Config struct {
 	Hosts        []string // further names for the gateway's certificate
 	SVIDLifetime time.Duration
 
-	ApprovalLifetime time.Duration // zero for the default
+	ApprovalLifetime time.Duration     // zero for the default
+	ApprovalWebhook  *approval.Webhook // optional
 
 	AuditRetention time.Duration // zero for the default
 	AuditMaxBytes  int64         // zero for the default
@@ -133,8 +134,8 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 	if g.identity, err = newOwnIdentity(g.Config, address, g.state); err != nil {
 		return err
 	}
-	g.approvals = &approval.Desk{Store: g.store, Audit: g.audit, Lifetime: g.ApprovalLifetime, Now: g.Now}
-	g.mint = &mint.Mint{Registry: g.registry, Store: g.store, Audit: g.audit, Now: g.Now}
+	g.approvals = &approval.Desk{Store: g.store, Audit: g.audit, Lifetime: g.ApprovalLifetime, Webhook: g.ApprovalWebhook, Now: g.Now}
+	g.mint = &mint.Mint{Registry: g.registry, Store: g.store, Approvals: g.approvals, Audit: g.audit, Now: g.Now}
 	g.xds = xdsserver.New(&views{g: g})
 	g.state.OnChange(func(*state.Snapshot) {
 		if err := g.identity.renew(); err != nil {

@@ -35,7 +35,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener) error {
 	defer group.Wait()
 	group.Go(func() { _ = api.Serve(port.api) }) // a lane fails only when ctx ends
 	group.Go(func() { _ = ads.Serve(port.grpc) })
-	for _, chore := range g.chores() {
+	for _, chore := range g.chores(ctx) {
 		group.Go(func() { chore.repeat(ctx, g.Logger) })
 	}
 	g.Logger.Info("gateway is ready", "url", g.identity.url, "trust_domain", g.identity.source.TrustDomain(), "revision", g.state.Current().Revision)

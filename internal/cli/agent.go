@@ -17,7 +17,7 @@ import (
 )
 
 // An agent is the command line acting as an MCP client of an egress.
-type agent struct{ address, token string }
+type agent struct{ address, token, actor string }
 
 func agentFlags(cmd *cobra.Command) *agent {
 	a := new(agent)
@@ -42,6 +42,9 @@ func (a *agent) request(ctx context.Context, method string, params jsonrpc.Objec
 	result, err := (&mcp.Session{Version: mcp.Modern}).Call(ctx, hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 		if a.token != "" {
 			req.Header.Set("Authorization", "Bearer "+a.token)
+		}
+		if a.actor != "" {
+			req.Header.Set(egress.ActorHeader, a.actor)
 		}
 		resp, err := client.Do(ctx, req)
 		if err == nil && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/plain") {

@@ -10,6 +10,7 @@ import (
 
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
+	"irca/internal/wire"
 	"irca/sidecar/egress"
 	"irca/sidecar/mcp"
 )
@@ -25,11 +26,15 @@ The exit status is 1 if the mesh refuses the call or the tool reports an error.`
 	}
 	agent, asJSON := agentFlags(cmd), jsonFlag(cmd)
 	key := cmd.Flags().String("idempotency-key", "", "a `key` under which the call runs at most once, however often it is repeated")
-	purpose := cmd.Flags().String("purpose", "", "`text` for the audit log that says why")
+	purpose := cmd.Flags().String("purpose", "", "`text` that says why, for rules and the audit log")
+	cmd.Flags().StringVar(&agent.actor, "actor", "", "the person or system on whose behalf the node calls, by `name`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		arguments, err := callArguments(args[1:], sys.In)
 		if err != nil {
 			return err
+		}
+		if err := (wire.Behalf{Actor: agent.actor}).Check(); err != nil {
+			return fmt.Errorf("--actor: %w", err)
 		}
 		result, err := agent.useTool(cmd.Context(), egress.CallTool, jsonrpc.Object{}.
 			WithText("capability", args[0]).With("arguments", arguments).WithText("idempotency_key", *key).WithText("purpose", *purpose))

@@ -29,12 +29,17 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	flags.StringSliceVar(&config.Hosts, "host", nil, "further host `names` for the gateway's certificate, which curl checks")
 	flags.DurationVar(&config.SVIDLifetime, "svid-ttl", gateway.DefaultSVIDLifetime, "life of a certificate, which is renewed halfway")
 	flags.DurationVar(&config.ApprovalLifetime, "approval-ttl", approval.DefaultLifetime, "how long a call waits for approval, and an approval for its call")
+	webhook := flags.String("approval-webhook", "", "`URL` that is told of each call that waits for approval")
+	webhookSecret := flags.String("approval-webhook-secret", "", "`file` with the secret that signs what it is told")
 	require(cmd, "policy")
 	must(cmd.MarkFlagFilename("policy", "yaml", "yml"))
 	logs.register(cmd)
 	audits.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Logger, err = logs.logger(sys.Err); err != nil {
+			return err
+		}
+		if config.ApprovalWebhook, err = approval.NewWebhook(*webhook, *webhookSecret); err != nil {
 			return err
 		}
 		config.DataDir, config.AuditRetention, config.AuditMaxBytes = *data, audits.retention, audits.maxBytes()
