@@ -5,8 +5,10 @@ import (
 	"math"
 	"strings"
 
+	"irca/gateway/registry"
 	"irca/gateway/search"
 	"irca/internal/audit"
+	"irca/internal/policy"
 	"irca/internal/wire"
 )
 
@@ -18,28 +20,34 @@ func (g *gateway) discover(r *request, in wire.DiscoverRequest) (*wire.Discovery
 		return nil, wire.Refuse(wire.TooLarge, "the intent is longer than %d bytes: say in a sentence what you need", wire.MaxIntent)
 	case in.Limit < 0:
 		return nil, wire.Refuse(wire.InvalidArguments, "the limit must be between 1 and %d", wire.MaxMatches)
+	case len(in.Without) > wire.MaxWithout:
+		return nil, wire.Refuse(wire.TooLarge, "a search may leave out %d nodes", wire.MaxWithout)
 	}
+	query := search.Query{Intent: in.Intent, Limit: min(cmp.Or(in.Limit, wire.DefaultMatches), wire.MaxMatches)}
 	// The ranking sees only what the caller may, so nothing hidden can move a score.
-	visible := g.registry.Visible(r.caller(in.Channels))
-	documents := make([]*search.Document, len(visible))
-	for i, offer := range visible {
-		documents[i] = offer.Document()
-	}
-	ranked := search.Rank(in.Intent, documents, min(cmp.Or(in.Limit, wire.DefaultMatches), wire.MaxMatches))
+	views, offers := g.registry.Searchable(r.caller(in.Channels), in.Without)
+	ranked := search.Rank(query, views)
 
 	found := &wire.Discovery{Verdict: ranked.Verdict}
 	for _, hit := range ranked.Hits {
-		offer := visible[hit.Index]
-		found.Matches = append(found.Matches, wire.Match{
-			Capability: offer.Capability, Description: offer.Definition.Description, InputSchema: offer.Definition.InputSchema,
-			Confidence: threeDecimals(hit.Confidence), Score: threeDecimals(hit.Score),
-		})
+		found.Matches = append(found.Matches, matchOf(offers[hit.View][hit.Index], hit))
 	}
 	record := &audit.Record{Event: audit.Discovered, Caller: r.peer.Name, Instance: r.peer.Instance, Outcome: found.Verdict}
 	if len(found.Matches) > 0 {
 		record.Capability = found.Matches[0].Capability
 	}
 	return found, g.audit.Append(record)
+}
+
+func matchOf(offer *registry.Offer, hit search.Hit) wire.Match {
+	match := wire.Match{
+		Capability: offer.Capability, Description: offer.Definition.Description, InputSchema: offer.Definition.InputSchema,
+		Confidence: threeDecimals(hit.Confidence), Score: threeDecimals(hit.Score), Publisher: offer.Rule.Publisher,
+	}
+	if offer.Rule.Trust != policy.Unverified {
+		match.Trust = string(offer.Rule.Trust)
+	}
+	return match
 }
 
 func threeDecimals(x float64) float64 { return math.Round(x*1000) / 1000 }

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"irca/gateway/search"
 	"irca/identity/det"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
@@ -22,7 +22,7 @@ type Definition struct {
 	InputSchema jsontext.Value
 	Mirrors     []wire.Mirror
 
-	parameters []string
+	described atomic.Pointer[described]
 }
 
 // parseDefinition puts prefix in front of the name that the definition has.
@@ -46,14 +46,7 @@ func parseDefinition(prefix string, tool wire.Tool) (*Definition, error) {
 	if schema.Kind() != strictjson.Object {
 		d.InputSchema = jsontext.Value(`{"type":"object"}`)
 	}
-	for name, property := range schema.Get("properties").Members() {
-		d.parameters = append(d.parameters, name, property.Get("description").Text())
-	}
 	return d, wire.CheckToolName(d.Name)
-}
-
-func (d *Definition) document(examples []string) *search.Document {
-	return search.NewDocument(search.Card{Name: d.Name, Description: d.Description, Parameters: d.parameters, Examples: examples})
 }
 
 func bareDefinition(name string) *Definition {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"irca/gateway/search"
@@ -18,7 +17,8 @@ type node struct {
 	pins      map[string]string // tool name to digest
 	instances []*instance       // sorted by id
 
-	cached atomic.Pointer[offers]
+	cached    atomic.Pointer[offers]
+	lastShelf atomic.Pointer[search.Shelf] // which most changes of policy and instances leave good
 }
 
 // An instance never changes either, except through its presence.
@@ -39,6 +39,7 @@ type instance struct {
 type offers struct {
 	policy *policy.Policy
 	all    []*Offer // sorted by name, then digest
+	stock  *stock
 }
 
 // An Offer is one definition of a capability, with the instances that have it.
@@ -51,11 +52,7 @@ type Offer struct {
 	isTool    bool
 	accepted  bool
 	instances []*instance
-	document  func() *search.Document
 }
-
-// Document returns the text by which the offer is found.
-func (o *Offer) Document() *search.Document { return o.document() }
 
 func (n *node) instance(id string) *instance {
 	for _, i := range n.instances {
@@ -86,20 +83,25 @@ func (n *node) with(changed *instance) *node {
 
 func (n *node) without(id string) *node {
 	instances := slices.DeleteFunc(slices.Clone(n.instances), func(i *instance) bool { return i.id == id })
-	return &node{name: n.name, pins: n.pins, instances: instances}
+	after := &node{name: n.name, pins: n.pins, instances: instances}
+	after.lastShelf.Store(n.lastShelf.Load())
+	return after
 }
 
 // offers returns what n offers under p. Only the first call for a policy does any work.
-func (n *node) offers(p *policy.Policy) []*Offer {
+func (n *node) offers(p *policy.Policy) []*Offer { return n.under(p).all }
+
+func (n *node) under(p *policy.Policy) *offers {
 	if cached := n.cached.Load(); cached != nil && cached.policy == p {
-		return cached.all
+		return cached
 	}
 	var all []*Offer
 	if rules, ok := p.Node(n.name); ok {
 		all = n.offersUnder(rules)
 	}
-	n.cached.Store(&offers{p, all})
-	return all
+	made := &offers{p, all, n.newStock(all)}
+	n.cached.Store(made)
+	return made
 }
 
 func (n *node) offersUnder(rules *policy.Node) []*Offer {
@@ -148,7 +150,6 @@ func (n *node) newOffer(rules *policy.Node, d *Definition) *Offer {
 		Rule:       rule,
 		isTool:     wire.Namespace(d.Name) == "",
 		accepted:   rules.Accepts(rule, n.pins[d.Name], d.Digest),
-		document:   sync.OnceValue(func() *search.Document { return d.document(rule.Examples) }),
 	}
 }
 

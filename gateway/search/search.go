@@ -1,116 +1,128 @@
-// Package search ranks capabilities against an intent with BM25.
+// Package search ranks capabilities against an intent, by their words and their meaning.
 //
-// It keeps no index. Each query computes its statistics from the documents that
-// it is given, so a capability that the caller may not see changes no score.
+// Each query takes its statistics from the views that it is given, so a capability that the
+// caller may not see changes no score, rank, confidence or verdict. No query leaves a trace.
 package search
 
 import (
 	"cmp"
-	"math"
 	"slices"
+
+	"irca/gateway/search/vector"
 )
 
-// The parameters of BM25.
+// How many candidates are weighed against each other, whatever the limit.
 const (
-	k1 = 1.2
-	b  = 0.75
+	maxCandidates = 50 // the best of all
+	maxLeaders    = 10 // and the best of so many nodes, which no other node can push out
 )
 
-// The verdicts.
-const (
-	Match     = "match"     // the first hit fits, and clearly better than the second
-	Ambiguous = "ambiguous" // some hits may fit; read them and choose
-	None      = "none"      // nothing fits well
-)
+// A Query is a search.
+type Query struct {
+	Intent  string
+	Meaning *Meaning // nil to compare words alone
+	Limit   int
+	Bar     float64 // the confidence that a match needs; zero for DefaultBar
+}
 
-// The verdict weighs the best score against a bar: what barWords words would
-// score that occur once, in one document of average length. The bar so follows
-// the size of the mesh. A best hit that has every word of the intent clears it too.
-const (
-	barWords  = 2
-	noneBelow = 0.25 // of the bar
-	matchLead = 2    // times the second score, which a match needs as well as the bar
-)
+// A Space is what one model has embedded.
+type Space struct {
+	Table *vector.Table
+	// Gain and Offset put the model's cosines on the scale for which confidences were fitted.
+	Gain, Offset float32
+}
+
+func (s Space) similarity(a, b vector.Vector) float32 { return s.Gain*a.Cosine(b) + s.Offset }
+
+// A Meaning is an embedded intent.
+type Meaning struct {
+	Space
+	Vector vector.Vector
+}
 
 // A Result is the best hits, best first, and how far to trust the first.
 type Result struct {
 	Hits    []Hit
 	Verdict string
+	Pending int // how many visible cards had no vector yet
 }
 
-// A Hit is a document that shares a term with the intent.
+// A Hit is a document that may fit.
 type Hit struct {
-	Index      int     // in the documents given to Rank
-	Score      float64 // BM25
-	Confidence float64 // from 0 to 1, and 0.5 at the bar for a match; not a probability
+	View, Index int // in the views given to Rank, and in that view's shelf
+	Score       float64
+	Confidence  float64 // the probability that it is the right one
+
+	facet *facet
 }
 
-// Rank returns at most limit hits for intent. Equal scores keep the order of
-// docs, which affects nothing else. The verdict does not depend on limit.
-func Rank(intent string, docs []*Document, limit int) Result {
-	query := queryTerms(intent)
-	hits := score(query, docs)
+func bestFirst(a, b Hit) int {
+	return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.View, b.View), cmp.Compare(a.Index, b.Index))
+}
+
+// Rank searches one view of each node. Equal scores keep the order of views and documents.
+// The verdict and the confidences do not depend on the limit.
+func Rank(q Query, views []*View) Result {
+	terms := setOf(tokenise(maxIntentSize, q.Intent))
+	hits, pending := candidates(newScorer(terms, q.Meaning, views), views)
 	if len(hits) == 0 {
-		return Result{Verdict: None}
+		return Result{Verdict: None, Pending: pending}
 	}
-	slices.SortFunc(hits, func(x, y Hit) int {
-		return cmp.Or(cmp.Compare(y.Score, x.Score), cmp.Compare(x.Index, y.Index))
-	})
-	bar := barWords * idf(1, len(docs))
-	if docs[hits[0].Index].hasAllWords(query) {
-		bar = min(bar, hits[0].Score)
+	model := lexicalOdds
+	if q.Meaning != nil {
+		model = fusedOdds
 	}
-	best := slices.Clone(hits[:min(max(limit, 0), len(hits))])
-	for i, h := range best {
-		best[i].Confidence = h.Score / (h.Score + bar)
-	}
-	return Result{Hits: best, Verdict: verdict(hits, bar)}
+	demoteCopies(hits, terms, model)
+	verdict := model.judge(hits, terms, cmp.Or(q.Bar, DefaultBar))
+	return Result{Hits: spread(hits, q.Limit, model), Verdict: verdict, Pending: pending}
 }
 
-func verdict(hits []Hit, bar float64) string {
-	switch {
-	case hits[0].Score < noneBelow*bar:
-		return None
-	case hits[0].Score < bar || len(hits) > 1 && hits[0].Score < matchLead*hits[1].Score:
-		return Ambiguous
-	}
-	return Match
-}
-
-func idf(holders, total int) float64 {
-	return math.Log(1 + (float64(total-holders)+0.5)/(float64(holders)+0.5))
-}
-
-// score returns the documents that hold a term of the query, in their order.
-func score(query []term, docs []*Document) []Hit {
-	type occurrence struct {
-		doc         int32
-		term, count uint16
-	}
-	var found []occurrence
-	holders := make([]int, len(query))
-	totalLength := 0
-	for i, d := range docs {
-		totalLength += d.length
-		for q, t := range query {
-			if j, ok := slices.BinarySearch(d.terms, t); ok {
-				found = append(found, occurrence{int32(i), uint16(q), d.counts[j]})
-				holders[q]++
+// candidates returns the best documents, best first.
+func candidates(s *scorer, views []*View) (hits []Hit, pending int) {
+	best, leaders := shortlist{size: maxCandidates}, shortlist{size: maxLeaders}
+	for i, view := range views {
+		scores, missing := s.score(i)
+		pending += missing
+		leader := shortlist{size: 1}
+		for at, score := range scores {
+			if score > 0 && (best.admits(score) || leader.admits(score)) {
+				r := view.shelf.rows[at]
+				hit := Hit{View: i, Index: int(r.doc), Score: float64(score), facet: &view.shelf.docs[r.doc].facets[r.facet]}
+				best.add(hit)
+				leader.add(hit)
 			}
 		}
-	}
-	weights := make([]float64, len(query))
-	for q, n := range holders {
-		weights[q] = idf(n, len(docs))
-	}
-	meanLength := float64(totalLength) / float64(len(docs))
-	var hits []Hit
-	for _, o := range found {
-		if len(hits) == 0 || hits[len(hits)-1].Index != int(o.doc) {
-			hits = append(hits, Hit{Index: int(o.doc)})
+		for _, hit := range leader.hits {
+			leaders.add(hit)
 		}
-		tf, length := float64(o.count), float64(docs[o.doc].length)
-		hits[len(hits)-1].Score += weights[o.term] * tf * (k1 + 1) / (tf + k1*(1-b+b*length/meanLength))
 	}
-	return hits
+	hits = append(best.hits, leaders.hits...)
+	slices.SortFunc(hits, bestFirst)
+	return slices.CompactFunc(hits, sameDocument), pending
+}
+
+func sameDocument(a, b Hit) bool { return a.View == b.View && a.Index == b.Index }
+
+// A shortlist keeps the best hits that it is given, best first, and one for each document.
+type shortlist struct {
+	hits []Hit
+	size int
+}
+
+func (s *shortlist) admits(score float32) bool {
+	return len(s.hits) < s.size || float64(score) > s.hits[s.size-1].Score
+}
+
+func (s *shortlist) add(hit Hit) {
+	if !s.admits(float32(hit.Score)) {
+		return
+	}
+	if other := slices.IndexFunc(s.hits, func(h Hit) bool { return sameDocument(h, hit) }); other >= 0 {
+		if s.hits[other].Score >= hit.Score {
+			return
+		}
+		s.hits = slices.Delete(s.hits, other, other+1)
+	}
+	at, _ := slices.BinarySearchFunc(s.hits, hit, bestFirst)
+	s.hits = slices.Insert(s.hits[:min(len(s.hits), s.size-1)], at, hit)
 }

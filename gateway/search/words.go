@@ -2,6 +2,7 @@ package search
 
 import (
 	"hash/fnv"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -46,7 +47,10 @@ func tokenise(size int, texts ...string) []term {
 // neighbouring characters.
 func words(text string) []string {
 	runes := []rune(norm.NFC.String(strings.Map(dropAccent, norm.NFKD.String(text))))
-	fold := cases.Fold()
+	fold := strings.ToLower
+	if !isASCII(text) {
+		fold = cases.Fold().String
+	}
 	var words []string
 	for start, end := 0, 0; start < len(runes); start = end {
 		for end++; end < len(runes) && kindOf(runes[end]) == kindOf(runes[start]); {
@@ -56,10 +60,10 @@ func words(text string) []string {
 		switch kindOf(word[0]) {
 		case letter, digit:
 			// The whole stays beside its parts, so that "github" finds "GitHub".
-			words = append(words, fold.String(string(word)))
+			words = append(words, fold(string(word)))
 			if parts := splitCase(word); len(parts) > 1 {
 				for _, part := range parts {
-					words = append(words, fold.String(part))
+					words = append(words, fold(part))
 				}
 			}
 		case unspaced:
@@ -75,6 +79,24 @@ func words(text string) []string {
 		}
 	}
 	return words
+}
+
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
+}
+
+// spaced writes an identifier as words: "getHTTPStatus_v2" is "get HTTP Status v2".
+func spaced(name string) string {
+	var parts []string
+	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return kindOf(r) == separator }) {
+		parts = append(parts, splitCase([]rune(word))...)
+	}
+	return strings.Join(parts, " ")
+}
+
+// withoutNumbers drops an example's sample values, which would draw any intent that has the same.
+func withoutNumbers(text string) string {
+	return strings.Join(slices.DeleteFunc(strings.Fields(text), func(word string) bool { return !strings.ContainsFunc(word, unicode.IsLetter) }), " ")
 }
 
 // dropAccent removes the marks of Latin, Greek and Cyrillic. In other scripts a

@@ -1,0 +1,4 @@
+package vector
+
+//go:noescape
+func dot(a, b []byte) int32
