@@ -38,6 +38,7 @@ type Config struct {
 	AdminListen  string   // optional
 	Hosts        []string // further names for the gateway's certificate
 	SVIDLifetime time.Duration
+	Search       SearchConfig
 
 	ApprovalLifetime time.Duration     // zero for the default
 	ApprovalWebhook  *approval.Webhook // optional
@@ -55,6 +56,7 @@ type gateway struct {
 	store      *store.Store
 	state      *state.State
 	registry   *registry.Registry
+	finder     *finder
 	mint       *mint.Mint
 	approvals  *approval.Desk
 	audit      *audit.Log
@@ -131,6 +133,7 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 	if g.registry, err = registry.Open(g.store, g.Now); err != nil {
 		return err
 	}
+	g.finder = newFinder(g.Search, g.registry, g.state, g.DataDir, g.Logger)
 	if g.identity, err = newOwnIdentity(g.Config, address, g.state); err != nil {
 		return err
 	}

@@ -35,6 +35,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener) error {
 	defer group.Wait()
 	group.Go(func() { _ = api.Serve(port.api) }) // a lane fails only when ctx ends
 	group.Go(func() { _ = ads.Serve(port.grpc) })
+	group.Go(func() { g.finder.run(ctx) })
 	for _, chore := range g.chores(ctx) {
 		group.Go(func() { chore.repeat(ctx, g.Logger) })
 	}

@@ -9,9 +9,10 @@ import (
 
 func gatewayCommand(sys System) *cobra.Command {
 	var (
-		config = gateway.Config{Now: sys.Now}
-		logs   logFlags
-		audits auditFlags
+		config  = gateway.Config{Now: sys.Now}
+		logs    logFlags
+		audits  auditFlags
+		finding searchFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "gateway --data DIR --policy FILE",
@@ -35,11 +36,15 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	must(cmd.MarkFlagFilename("policy", "yaml", "yml"))
 	logs.register(cmd)
 	audits.register(cmd)
+	finding.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Logger, err = logs.logger(sys.Err); err != nil {
 			return err
 		}
 		if config.ApprovalWebhook, err = approval.NewWebhook(*webhook, *webhookSecret); err != nil {
+			return err
+		}
+		if config.Search, err = finding.config(sys, *data); err != nil {
 			return err
 		}
 		config.DataDir, config.AuditRetention, config.AuditMaxBytes = *data, audits.retention, audits.maxBytes()
