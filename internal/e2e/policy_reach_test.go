@@ -113,8 +113,9 @@ nodes:
 	}
 	demanding := strings.Replace(loose, "min_trust: verified", "min_trust: internal", 1)
 	for name, edits := range map[string][]string{
-		"the caller demands more":  {demanding},
-		"the channel demands more": {strings.Replace(loose, "community", "internal", 1)},
+		"the caller demands more":              {demanding},
+		"the channel demands more":             {strings.Replace(loose, "community", "internal", 1)},
+		"the node is demoted":                  {strings.Replace(loose, " trust: verified", " trust: community", 1)},
 		"the caller comes back demanding more": {strings.Replace(loose, "agent:", "other:", 1), demanding},
 	} {
 		held := []meshtest.Permit{agent.Permit("bank", "score", "{}"), agent.Permit("bank", "rates", "{}"), bankSession(agent, meshtest.NewRequest(mcp.MethodListTools, ""))}

@@ -53,6 +53,7 @@ func TestExpressions(t *testing.T) {
 		{"args.s + 'b' == 'ab' && args.s.matches('^a$')", `{"s":"a"}`, holds},
 		{"args.l.map(x, x * 2).filter(x, x > 2) == [4]", `{"l":[1,2]}`, holds},
 		{"args.o == {'a': 1} && {'a': 1} == args.o && args.o.size() == 1", `{"o":{"a":1}}`, holds},
+		{"args.s.startsWith('https://a/')", `{"s":"https://a/b"}`, holds},
 		{"args.s == null", `{"s":"a"}`, fails},
 		{"has(args.n) || 'n' in args", ``, fails},
 		{"type(args.n) == double && type(args) == map", `{"n":1}`, holds},

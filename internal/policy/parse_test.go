@@ -72,6 +72,7 @@ func TestErrors(t *testing.T) {
 		{inTool + "when: ! has(args.force)", `6: when: YAML drops a leading !; put the expression in single quotes`},
 		{inTool + "{message: é, when: &w ! has(args.force)}", `6: when: YAML drops a leading !; put the expression in single quotes`},
 		{inTool + "when: !has(args.force)", `6: the YAML tag "!has(args.force)" is not supported; write the value itself, in quotes if it begins with !`},
+		{inTool + "when: >\n          args.a // first\n          && args.b", `6: when: YAML joins these lines, so a // comment would hide all that follows it; remove it, or begin with "when: |"`},
 		{inTool + "when: ''", `6: when: the expression is empty; write one, or remove the key`},
 		{inTool + "when: args.l.all(a, args.l.all(b, args.l.all(c, a + b > c)))", `6: when: the expression could cost more than 1000000 with lists and strings of 100; nest fewer loops`},
 		{inTool + "inspect: {url: 'http://c'}", `6: url: plain HTTP goes only to loopback; use https or unix:`},

@@ -210,9 +210,6 @@ func (r *reader) commentedOut(f field) bool {
 
 // lostNegation reports whether a value begins with "! ", which YAML takes for a tag that says nothing.
 func (r *reader) lostNegation(n *yaml.Node) bool {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
-	}
 	if r.bareTags == nil {
 		r.bareTags = map[[2]int]bool{}
 		for i, text := range r.lines {

@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"irca/internal/wire"
 )
 
@@ -157,14 +159,14 @@ func fieldPath(s string) (string, error) {
 }
 
 func sentence(s string) (string, error) {
-	if s = strings.Join(strings.Fields(s), " "); s == "" || len(s) > maxMessage || !printable(s) {
+	if s = strings.Join(strings.Fields(norm.NFC.String(s)), " "); s == "" || len(s) > maxMessage || !printable(s) {
 		return "", fmt.Errorf("the text cannot be shown; write 1 to %d bytes of printable text", maxMessage)
 	}
 	return s, nil
 }
 
 func publisherName(s string) (string, error) {
-	if s == "" || len(s) > wire.MaxToolNameLength || !printable(s) {
+	if s = norm.NFC.String(s); s == "" || len(s) > wire.MaxToolNameLength || !printable(s) {
 		return "", fmt.Errorf("%.80q cannot be shown; write 1 to %d bytes of printable text", s, wire.MaxToolNameLength)
 	}
 	return s, nil
@@ -177,6 +179,7 @@ func actorName(s string) (string, error) {
 	return foldActor(s), nil
 }
 
+// printable allows the joiners, which some scripts and emoji need.
 func printable(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
+	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) && !unicode.Is(unicode.Join_Control, r) })
 }
