@@ -23,12 +23,22 @@ func (g *gateway) discover(r *request, in wire.DiscoverRequest) (*wire.Discovery
 	case len(in.Without) > wire.MaxWithout:
 		return nil, wire.Refuse(wire.TooLarge, "a search may leave out %d nodes", wire.MaxWithout)
 	}
-	query := search.Query{Intent: in.Intent, Limit: min(cmp.Or(in.Limit, wire.DefaultMatches), wire.MaxMatches)}
+	query := search.Query{Intent: in.Intent, Limit: min(cmp.Or(in.Limit, wire.DefaultMatches), wire.MaxMatches), Bar: g.finder.MatchConfidence}
+	if g.finder.index != nil {
+		query.Meaning = g.finder.index.Meaning(r.ctx, in.Intent)
+		r.state = g.state.Current() // an endpoint can take seconds
+	}
 	// The ranking sees only what the caller may, so nothing hidden can move a score.
 	views, offers := g.registry.Searchable(r.caller(in.Channels), in.Without)
 	ranked := search.Rank(query, views)
 
 	found := &wire.Discovery{Verdict: ranked.Verdict}
+	switch {
+	case g.finder.index != nil && query.Meaning == nil:
+		found.Notice = "This search was lexical, as the embedding model is not available: only tools that share words with the intent were found."
+	case ranked.Pending > 0:
+		found.Notice = "Some tools are still being indexed, and until then are found only by their words."
+	}
 	for _, hit := range ranked.Hits {
 		found.Matches = append(found.Matches, matchOf(offers[hit.View][hit.Index], hit))
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"irca/gateway/embed"
 	"irca/internal/demo"
 )
 
@@ -15,8 +16,14 @@ credit agent's call and three attacks on it. The mesh then stays up for you to t
 		Args: cobra.NoArgs,
 	}
 	once := cmd.Flags().Bool("once", false, "exit when the story ends")
+	finding := searchFlags{byDefault: embed.Lexical} // so that it needs no network
+	finding.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return demo.Run(cmd.Context(), demo.Config{Out: sys.Out, Log: sys.Err, Once: *once, Program: sys.Program, Now: sys.Now})
+		search, err := finding.config(sys, ".")
+		if err != nil {
+			return err
+		}
+		return demo.Run(cmd.Context(), demo.Config{Out: sys.Out, Log: sys.Err, Once: *once, Program: sys.Program, Search: search, Now: sys.Now})
 	}
 	return cmd
 }

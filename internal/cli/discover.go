@@ -36,6 +36,9 @@ func discoverCommand(sys System) *cobra.Command {
 			return printJSON(sys.Out, found)
 		}
 		fmt.Fprintf(sys.Out, "verdict: %s\n", plain(found.Verdict))
+		if found.Notice != "" {
+			fmt.Fprintln(sys.Err, plain(found.Notice))
+		}
 		if len(found.Matches) == 0 {
 			return nil
 		}

@@ -14,11 +14,14 @@ import (
 )
 
 // searchFlags choose how capabilities are found.
-type searchFlags struct{ gateway.SearchConfig }
+type searchFlags struct {
+	gateway.SearchConfig
+	byDefault string // the embedder, if not local
+}
 
 func (f *searchFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.Embed.Kind, "embedder", embed.Local, "`kind` of search: local (a model in this process), openai (a compatible endpoint) or lexical (words alone)")
+	flags.StringVar(&f.Embed.Kind, "embedder", cmp.Or(f.byDefault, embed.Local), "`kind` of search: local (a model in this process), openai (a compatible endpoint) or lexical (words alone)")
 	flags.StringVar(&f.Embed.Model, "embedder-model", "", "`model`: for local, OWNER/NAME on Hugging Face or a folder (default "+embed.DefaultModel+")")
 	flags.StringVar(&f.Embed.URL, "embedder-url", "", "for openai, the `URL` before /embeddings, such as https://api.openai.com/v1")
 	flags.StringVar(&f.Embed.Key, "embedder-key", "", "for openai, the API `key`; better set as IRCA_EMBEDDER_KEY")
@@ -40,7 +43,7 @@ func (f *searchFlags) config(sys System, dataDir string) (_ gateway.SearchConfig
 		}
 	}
 	fallback := filepath.Join(dataDir, "models")
-	if cache, err := os.UserCacheDir(); err == nil && os.MkdirAll(cache, 0o700) == nil {
+	if cache, err := os.UserCacheDir(); err == nil && c.Embed.Kind == embed.Local && os.MkdirAll(cache, 0o700) == nil {
 		fallback = filepath.Join(cache, "irca", "models")
 	}
 	// irca up uses them from another directory.

@@ -42,6 +42,8 @@ lines to paste into the client, and changes none of your files.`,
 	flags.StringVar(&o.Workspace, "workspace", "", "`directory` of ${workspaceFolder}, in which servers run (default: the project that holds CONFIG)")
 	flags.StringArrayVar(&o.Env, "env", nil, "`NAME` of a variable to pass to every server; they inherit few otherwise")
 	flags.BoolVar(&o.Verbose, "verbose", false, "also log each server's standard error, and the mesh's own events")
+	var finding searchFlags
+	finding.register(cmd)
 	dryRun := flags.Bool("dry-run", false, "print what was read, without its secrets, and start nothing")
 	asJSON := flags.Bool("json", false, "as --dry-run, in JSON")
 	isHost := flags.Bool(up.HostFlag, false, "")
@@ -64,6 +66,10 @@ lines to paste into the client, and changes none of your files.`,
 		case o.Stdio && flags.Changed("egress"):
 			return errors.New("give either --stdio or --egress: for both, run irca up twice")
 		}
+		if o.Search, err = finding.config(sys, o.Data); err != nil {
+			return err
+		}
+		o.Search.Embed.Progress = nil // the background process downloads, and has no terminal
 		setup, err := up.Read(o)
 		switch {
 		case err != nil:

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"irca/gateway"
 	"irca/internal/localmesh"
 	"irca/sidecar"
 )
@@ -33,6 +34,7 @@ type Config struct {
 	Out, Log io.Writer
 	Once     bool   // stop when the story ends
 	Program  string // how the user started irca
+	Search   gateway.SearchConfig
 	Now      func() time.Time
 }
 
@@ -78,7 +80,7 @@ func (m *mesh) start(ctx context.Context) error {
 	if err := os.WriteFile(m.path("policy.yaml"), policyText, 0o600); err != nil {
 		return err
 	}
-	m.local = localmesh.Mesh{Dir: m.path("gateway"), Now: m.Now}
+	m.local = localmesh.Mesh{Dir: m.path("gateway"), Now: m.Now, Search: m.Search}
 	stop, err := m.local.StartGateway(ctx, m.path("policy.yaml"), m.logger)
 	m.stops = append(m.stops, stop)
 	if err != nil {

@@ -22,13 +22,15 @@ type Mesh struct {
 	Dir string // the gateway's data directory
 	URL string // set by StartGateway
 	Now func() time.Time
+
+	Search gateway.SearchConfig // for StartGateway
 }
 
 // StartGateway returns once the gateway is ready. It runs until stop is called, which is due even after an error.
 func (m *Mesh) StartGateway(ctx context.Context, policyFile string, logger *slog.Logger) (stop func() error, err error) {
 	m.URL, stop, err = launch(ctx, func(ctx context.Context, ready func(string)) error {
 		return gateway.Run(ctx, gateway.Config{
-			DataDir: m.Dir, PolicyFile: policyFile, Listen: AnyPort,
+			DataDir: m.Dir, PolicyFile: policyFile, Listen: AnyPort, Search: m.Search,
 			SVIDLifetime: gateway.DefaultSVIDLifetime, Now: m.Now, Logger: logger, Ready: ready,
 		})
 	})

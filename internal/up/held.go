@@ -32,7 +32,7 @@ func (h *heldTools) review(ctx context.Context) {
 	if gateway.Operate(ctx, h.Dir, h.mesh.Now, wire.PathStatus, wire.Empty{}, &status) != nil {
 		return // until the next review
 	}
-	report := heldReport(status, h.Origin.Policy)
+	report := heldReport(status, h.Dir, h.Origin.Policy)
 	if last, _ := h.report.Swap(report).(string); report == last {
 		return
 	}
@@ -48,7 +48,7 @@ func (h *heldTools) review(ctx context.Context) {
 	}
 }
 
-func heldReport(status wire.Status, policyFile string) string {
+func heldReport(status wire.Status, dataDir, policyFile string) string {
 	var entries strings.Builder
 	for _, node := range status.Nodes {
 		heading := "  " + node.Name + ":\n    digests:\n"
@@ -63,12 +63,14 @@ func heldReport(status wire.Status, policyFile string) string {
 		return ""
 	}
 	return fmt.Sprintf(`Some tools are held: they are new or have changed since their server first ran, so they are hidden.
-If you expected an update, accept it by adding this under "nodes:" in %s
+To see what changed, run: irca pending --data %[3]q
+If you expected an update, accept it with: irca approve ID --data %[3]q
+or by adding this under "nodes:" in %[1]s
 
-%s
+%[2]s
 If a server is listed there already, add to its entry. With "updates: auto" in place of the
 digests, its later changes are accepted too. Nothing needs a restart.
-`, policyFile, &entries)
+`, policyFile, &entries, dataDir)
 }
 
 // offer serves the tool as the node irca, governed like any other.

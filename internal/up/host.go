@@ -3,6 +3,7 @@ package up
 import (
 	"context"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -37,10 +38,12 @@ type orders struct {
 	Servers   []clientconfig.Server
 	Env       []string
 	Verbose   bool
+	Search    []byte // as JSON, since gob refuses the type of its unset logger
 }
 
 func (s *Setup) orders() orders {
-	return orders{s.Dir, s.origin(), s.serverSum(), s.Source, s.Servers, s.options.Env, s.options.Verbose}
+	search, _ := json.Marshal(s.options.Search) // it holds only text and a number
+	return orders{s.Dir, s.origin(), s.serverSum(), s.Source, s.Servers, s.options.Env, s.options.Verbose, search}
 }
 
 // hostEnviron leaves out irca's own variables, which the window has applied.
@@ -106,6 +109,9 @@ func orphan(o Options, held *os.File) error {
 }
 
 func (h *host) run(ctx context.Context) (err error) {
+	if err := json.Unmarshal(h.Search, &h.mesh.Search); err != nil {
+		return err
+	}
 	stopGateway, err := h.mesh.StartGateway(ctx, h.Origin.Policy, h.logger)
 	defer func() { err = errors.Join(err, stopGateway()) }()
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"time"
 
+	"irca/gateway"
 	"irca/internal/clientconfig"
 	"irca/internal/datadir"
 )
@@ -48,6 +49,7 @@ type Options struct {
 	Workspace string // optional
 	Env       []string
 	Verbose   bool
+	Search    gateway.SearchConfig
 
 	Stdio       bool
 	Egress      string
