@@ -29,7 +29,7 @@ const (
 
 func readState(v strictjson.Value) State {
 	name := strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(v.Text(), "TASK_STATE_"), "_", "-"))
-	if name == "cancelled" { //nolint:misspell // as 0.3's proto file has it
+	if name == "cancelled" { // as 0.3's proto file has it
 		return Canceled
 	}
 	return State(name)
