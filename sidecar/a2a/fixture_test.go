@@ -96,7 +96,7 @@ func newRig(form Form) *rig {
 
 // Execute pauses for "ask", fails for "fail", replies for "reply", waits for "later",
 // and otherwise returns the parts as an artifact.
-func (g *rig) Execute(_ context.Context, c *a2asrv.ExecutorContext) iter.Seq2[sdk.Event, error] {
+func (g *rig) Execute(ctx context.Context, c *a2asrv.ExecutorContext) iter.Seq2[sdk.Event, error] {
 	g.runs.Add(1)
 	g.got.Store(c)
 	return func(yield func(sdk.Event, error) bool) {
@@ -112,8 +112,11 @@ func (g *rig) Execute(_ context.Context, c *a2asrv.ExecutorContext) iter.Seq2[sd
 		case "ask":
 			yield(sdk.NewStatusUpdateEvent(c, sdk.TaskStateInputRequired, sdk.NewMessage(sdk.MessageRoleAgent, sdk.NewTextPart("which?"))), nil)
 		case "later":
-			<-g.release
-			yield(sdk.NewStatusUpdateEvent(c, sdk.TaskStateCompleted, nil), nil)
+			select {
+			case <-g.release:
+				yield(sdk.NewStatusUpdateEvent(c, sdk.TaskStateCompleted, nil), nil)
+			case <-ctx.Done():
+			}
 		case "fail":
 			yield(sdk.NewStatusUpdateEvent(c, sdk.TaskStateFailed, nil), nil)
 		default:

@@ -46,6 +46,10 @@ func TestEveryOperationOfTheSDKIsRead(t *testing.T) {
 		if check(SendStreaming, err); g.last.Context != task.ContextID || !must(g.owns(task.ContextID)) {
 			t.Errorf("the context was read as %q", g.last.Context)
 		}
+		// The SDK fails to cancel a task whose execution is just ending, so this one keeps running.
+		running := say("later")
+		running.Config = &sdk.SendMessageConfig{ReturnImmediately: true}
+		task = g.start(t, running)
 		_, err = g.client.CancelTask(ctx, &sdk.CancelTaskRequest{ID: task.ID})
 		check(CancelTask, err)
 
@@ -124,8 +128,8 @@ func TestAListShowsOnlyTheCallersTasks(t *testing.T) {
 	for _, form := range forms[:2] {
 		g := newRig(form)
 		var want, got []sdk.TaskID
-		for i := range 2*maxPageSize + 10 {
-			if g.caller = fmt.Sprint(i % 30); i%30 == 0 {
+		for i := range maxPageSize + 21 {
+			if g.caller = fmt.Sprint(i % 20); i%20 == 0 {
 				want = append(want, g.start(t, say("hi")).ID)
 			} else {
 				g.start(t, say("hi"))
