@@ -15,6 +15,7 @@ func (g *gateway) status(r *request, _ wire.Empty) (*wire.Status, error) {
 		Revision:     r.state.Revision,
 		PolicyDigest: r.state.Policy.Digest,
 		PolicyError:  *g.policyFile.problem.Load(),
+		Search:       g.finder.status(),
 		Nodes:        g.registry.Status(r.state),
 	}
 	if warning := g.witness.rollback.Load(); warning != nil {

@@ -204,6 +204,7 @@ func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration w
 		if err := r.store.Register(peer.Name, peer.Instance, encoded, pins); err != nil {
 			return Change{}, err
 		}
+		after.index(p) // so that no search waits for it
 		r.publish(after)
 	}
 	alive := sign{at: r.now(), boot: registration.Boot}

@@ -62,11 +62,8 @@ func (r *Registry) Visible(c Caller) []*Offer {
 			if !offer.isTool || len(visible) > 0 && visible[len(visible)-1].Capability == offer.Capability {
 				continue
 			}
-			for _, at := range offer.instances {
-				if _, err := c.reach(offer, at, now); err == nil {
-					visible = append(visible, offer)
-					break
-				}
+			if c.canCall(offer, now) {
+				visible = append(visible, offer)
 			}
 		}
 	}

@@ -34,6 +34,7 @@ func statusCommand(sys System) *cobra.Command {
 
 func printStatus(w io.Writer, status wire.Status) error {
 	fmt.Fprintf(w, "%s, revision %d, policy %.19s\n", status.TrustDomain, status.Revision, status.PolicyDigest)
+	printSearch(w, status.Search)
 	if status.PolicyError != "" {
 		fmt.Fprintf(w, "\nThe policy file is not in force, and the last good one is:\n%s\n", plain(status.PolicyError))
 	}

@@ -77,6 +77,7 @@ type Status struct {
 	Rollback     string           `json:"rollback,omitempty"`     // why the store seems to be an old copy
 	Revoked      []Denial         `json:"revoked"`
 	Nodes        []NodeStatus     `json:"nodes"`
+	Search       SearchStatus     `json:"search"`
 	Operators    []OperatorStatus `json:"operators"`
 	Pending      int              `json:"pending"` // calls and definitions that wait for an operator
 }
