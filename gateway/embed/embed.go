@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"math"
+	"net"
 	"net/http"
 	"net/url"
 )
@@ -62,15 +63,19 @@ func (c Config) Check() error {
 		if c.Model == "" {
 			return errors.New("the openai embedder needs the name of a model, such as text-embedding-3-small")
 		}
-		return checkURL("the openai embedder's URL", c.URL, "https://api.openai.com/v1")
+		return checkURL("the openai embedder's URL", c.URL, "https://api.openai.com/v1", c.Key)
 	}
 	return fmt.Errorf("unknown embedder %q: use %s, %s or %s", c.Kind, Local, OpenAI, Lexical)
 }
 
 // checkURL does not quote the URL, which may hold a secret.
-func checkURL(what, address, example string) error {
-	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+func checkURL(what, address, example, credential string) error {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return fmt.Errorf("%s must be an http or https URL, such as %s", what, example)
+	}
+	if credential != "" && u.Scheme == "http" && u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() {
+		return fmt.Errorf("%s is plain HTTP to another host, which would expose its key or token: use https, or set none", what)
 	}
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -36,15 +36,15 @@ type recipe struct {
 	pooling                    bert.Pooling
 }
 
-// A loader reads a model's files, and keeps a digest of all that it has read.
+// A loader reads a model's files, and keeps the SHA-256 of each.
 type loader struct {
 	source hub.Source
-	digest hash.Hash
+	sums   map[string]string
 }
 
 // load reads the small files first, so that an unsupported model costs no download of weights.
 func load(ctx context.Context, source hub.Source, name string) (*local, error) {
-	files := loader{source, sha256.New()}
+	files := loader{source, map[string]string{}}
 	var config bert.Config
 	if err := files.json(ctx, "config.json", hub.Required, &config); err != nil {
 		return nil, err
@@ -67,8 +67,11 @@ func load(ctx context.Context, source hub.Source, name string) (*local, error) {
 	if l.encoder, err = files.encoder(ctx, config); err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(files.digest, "%d %q %q", encoderVersion, l.queryPrefix, l.passagePrefix)
-	l.id = fmt.Sprintf("%s@%.8x", name, files.digest.Sum(nil))
+	if maps.Equal(files.sums, defaultFiles) { // a copy in a folder is the same model
+		name = DefaultModel
+	}
+	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q", encoderVersion, files.sums, l.queryPrefix, l.passagePrefix))
+	l.id = fmt.Sprintf("%s@%.8x", name, digest)
 	_, err = l.Query(ctx, "")
 	return l, err
 }
@@ -76,7 +79,7 @@ func load(ctx context.Context, source hub.Source, name string) (*local, error) {
 func (l loader) file(ctx context.Context, want hub.Want) (hub.File, error) {
 	f, err := l.source.Get(ctx, want)
 	if err == nil {
-		fmt.Fprintln(l.digest, want.Name, f.SHA256)
+		l.sums[want.Name] = f.SHA256
 	}
 	return f, err
 }

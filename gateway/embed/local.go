@@ -52,7 +52,7 @@ func (c Config) checkLocal() error {
 	if !hub.ValidName(model) {
 		return fmt.Errorf("model %q is neither OWNER/NAME on the hub nor a folder, which starts with / or ./", model)
 	}
-	return checkURL("HF_ENDPOINT", cmp.Or(c.HubEndpoint, defaultEndpoint), defaultEndpoint)
+	return checkURL("HF_ENDPOINT", cmp.Or(c.HubEndpoint, defaultEndpoint), defaultEndpoint, c.HubToken)
 }
 
 func openLocal(ctx context.Context, c Config) (Embedder, error) {

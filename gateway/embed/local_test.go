@@ -174,11 +174,13 @@ func TestSettingsSavedOnWindowsAreRead(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	for want, c := range map[string]Config{
-		`unknown embedder ""`:        {},
-		"neither OWNER/NAME":         {Kind: Local, Model: "a/../b"},
-		"HF_ENDPOINT must be":        {Kind: Local, HubEndpoint: "hub.example"},
-		"needs the name of a model":  {Kind: OpenAI, URL: "http://localhost/v1"},
-		"URL must be an http or htt": {Kind: OpenAI, Model: "m", URL: "localhost:11434"},
+		`unknown embedder ""`:       {},
+		"neither OWNER/NAME":        {Kind: Local, Model: "a/../b"},
+		"HF_ENDPOINT must be":       {Kind: Local, HubEndpoint: "hub.example"},
+		"needs the name of a model": {Kind: OpenAI, URL: "http://localhost/v1"},
+		"URL is plain HTTP":         {Kind: OpenAI, Model: "m", URL: "http://endpoint.test/v1", Key: secret},
+		"HF_ENDPOINT is plain HTTP": {Kind: Local, HubEndpoint: "http://hub.test", HubToken: secret},
+		"URL must be an http":       {Kind: OpenAI, Model: "m", URL: "localhost:11434"},
 	} {
 		failsWith(t, c.Check(), want)
 	}

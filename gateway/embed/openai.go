@@ -2,6 +2,7 @@ package embed
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -22,6 +23,7 @@ const (
 	// than a byte. Text Embeddings Inference takes 32 inputs by default.
 	maxInputBytes = 8000
 	batchSize     = 32
+	minInputBytes = 128 // fits any model
 
 	maxAnswerBytes = 32 << 20
 	attempts       = 4
@@ -82,6 +84,42 @@ func (r *remote) Passages(ctx context.Context, texts []string) ([][]float32, err
 	return vectors, nil
 }
 
+func (r *remote) batch(ctx context.Context, texts []string, timeout time.Duration) ([][]float32, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	inputs := make([]string, len(texts))
+	for i, text := range texts {
+		inputs[i] = cut(text, maxInputBytes)
+	}
+	return r.fit(ctx, inputs)
+}
+
+// cut never returns an empty input, which OpenAI refuses.
+func cut(text string, size int) string {
+	return cmp.Or(strings.ToValidUTF8(text[:min(len(text), size)], ""), " ")
+}
+
+// An inputError may mean that the endpoint takes fewer or shorter inputs.
+type inputError struct{ error }
+
+// fit halves a refused batch, and then a refused text, so that one long text fails no others.
+func (r *remote) fit(ctx context.Context, inputs []string) ([][]float32, error) {
+	vectors, err := r.persist(ctx, inputs)
+	_, refused := errors.AsType[inputError](err)
+	switch {
+	case refused && len(inputs) > 1:
+		first, err := r.fit(ctx, inputs[:len(inputs)/2])
+		if err != nil {
+			return nil, err
+		}
+		second, err := r.fit(ctx, inputs[len(inputs)/2:])
+		return append(first, second...), err
+	case refused && len(inputs[0]) > minInputBytes:
+		return r.fit(ctx, []string{cut(inputs[0], len(inputs[0])/2)})
+	}
+	return vectors, err
+}
+
 // A passingError may not recur, once the time that the endpoint asked for is over.
 type passingError struct {
 	error
@@ -90,16 +128,9 @@ type passingError struct {
 
 func (e passingError) Unwrap() error { return e.error }
 
-func (r *remote) batch(ctx context.Context, texts []string, timeout time.Duration) ([][]float32, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+// persist asks until it has an answer or no attempts left. The context must have a deadline.
+func (r *remote) persist(ctx context.Context, inputs []string) ([][]float32, error) {
 	deadline, _ := ctx.Deadline()
-	inputs := make([]string, len(texts))
-	for i, text := range texts {
-		if inputs[i] = strings.ToValidUTF8(text[:min(len(text), maxInputBytes)], ""); inputs[i] == "" {
-			inputs[i] = " " // OpenAI refuses an empty input
-		}
-	}
 	for attempt, backoff := 1, firstPause; ; attempt, backoff = attempt+1, 2*backoff {
 		vectors, err := r.ask(ctx, inputs)
 		if err == nil {
@@ -139,6 +170,8 @@ func (r *remote) ask(ctx context.Context, inputs []string) ([][]float32, error) 
 	switch code := resp.StatusCode; {
 	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= http.StatusInternalServerError:
 		return nil, passingError{fmt.Errorf("status %d %s", code, http.StatusText(code)), retryAfter(resp.Header)}
+	case code == http.StatusBadRequest, code == http.StatusRequestEntityTooLarge, code == http.StatusUnprocessableEntity:
+		return nil, inputError{fmt.Errorf("status %d %s: check the model's name", code, http.StatusText(code))}
 	case code != http.StatusOK:
 		return nil, fmt.Errorf("status %d %s: check the URL, the key and the model's name", code, http.StatusText(code))
 	}

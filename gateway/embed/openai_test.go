@@ -52,6 +52,22 @@ func TestOpenAIEmbedsInBatchesAndInOrder(t *testing.T) {
 	}
 }
 
+func TestOpenAIFitsWhatASmallEndpointRefuses(t *testing.T) {
+	server := httptest.NewServer(http.MaxBytesHandler(http.HandlerFunc(embeddings), 600))
+	defer server.Close()
+	c := Config{Kind: OpenAI, URL: server.URL + "/v1", Model: "small", Key: secret}
+	vectors, err := open(t, c).Passages(t.Context(), []string{"x", strings.Repeat("x", 4000), "xx", strings.Repeat("x", 400)})
+	must(t, err)
+	for i, length := range []float64{1, 500, 2, 400} {
+		if got := math.Round(float64(vectors[i][1] / vectors[i][0])); got != length {
+			t.Errorf("text %d arrived with %v bytes, want %v", i, got, length)
+		}
+	}
+	c.Model = "unknown"
+	_, err = Open(t.Context(), c)
+	failsWith(t, err, "status 400 Bad Request: check the model's name")
+}
+
 // A script answers each request with its next handler, in memory, and then as OpenAI would.
 type script struct{ handlers []http.HandlerFunc }
 
@@ -106,7 +122,7 @@ func TestOpenAIFailures(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := new(script)
-				e := open(t, Config{Kind: OpenAI, URL: "http://endpoint.test/v1?key=" + secret, Model: "small", Key: secret, Client: &http.Client{Transport: s}})
+				e := open(t, Config{Kind: OpenAI, URL: "https://endpoint.test/v1?key=" + secret, Model: "small", Key: secret, Client: &http.Client{Transport: s}})
 				s.handlers = c.handlers
 				start := time.Now()
 				_, err := e.Passages(t.Context(), []string{secret, "b"})

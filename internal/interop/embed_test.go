@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -94,9 +95,15 @@ func TestTheLocalEmbedderAgreesWithTheReference(t *testing.T) {
 	})
 
 	t.Run("vectors", func(t *testing.T) {
-		e, err := embed.Open(t.Context(), embed.Config{Kind: embed.Local, CacheDir: t.TempDir(), HubEndpoint: os.Getenv("HF_ENDPOINT")})
+		cache := t.TempDir()
+		e, err := embed.Open(t.Context(), embed.Config{Kind: embed.Local, CacheDir: cache, HubEndpoint: os.Getenv("HF_ENDPOINT")})
 		if err != nil {
 			t.Fatal(err)
+		}
+		folders, _ := filepath.Glob(filepath.Join(cache, embed.DefaultModel, "*"))
+		copied, err := embed.Open(t.Context(), embed.Config{Kind: embed.Local, Model: folders[0]})
+		if err != nil || copied.Model() != e.Model() {
+			t.Fatalf("from a folder, it is not the model %s; error %v", e.Model(), err)
 		}
 		vectors, err := e.Passages(t.Context(), texts)
 		if err != nil {

@@ -21,7 +21,8 @@ const (
 	geluSlope = -2 * math.Sqrt2 / math.SqrtPi * math.Log2E
 )
 
-//nolint:unused // read by the assembly
+var _ = constants // only the assembly reads it
+
 var constants = numbers{
 	one: 1, exp1: ln2, exp2: ln2 * ln2 / 2, exp3: ln2 * ln2 * ln2 / 6, exp4: ln2 * ln2 * ln2 * ln2 / 24,
 	low: -60, high: 60, log2e: math.Log2E,

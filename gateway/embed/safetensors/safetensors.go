@@ -134,7 +134,7 @@ func (t Tensor) Read(dst []float32) error {
 		return err
 	}
 	_, err := io.ReadFull(t.data, raw[:2*len(dst)])
-	for i := len(dst) - 1; i >= 0; i-- { // backwards, so as to overwrite only what is done
+	for i := range slices.Backward(dst) { // so as to overwrite only what is done
 		dst[i] = t.widen(binary.LittleEndian.Uint16(raw[2*i:]))
 	}
 	return err
