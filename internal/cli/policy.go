@@ -139,7 +139,7 @@ for standard input. It reads only the file, so it knows nothing of what is regis
 }
 
 func printPolicyAnswer(w io.Writer, file string, x policy.Explanation) error {
-	fmt.Fprintln(w, plain(x.Finding.String()))
+	fmt.Fprintln(w, plain(x.String()))
 	for _, f := range x.Recorded {
 		fmt.Fprintln(w, "recorded, not enforced:", plain(f.String()))
 	}

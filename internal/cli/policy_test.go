@@ -63,3 +63,30 @@ func TestThePolicyManualsExamplesRun(t *testing.T) {
 		}
 	}
 }
+
+func TestPolicyCommandsPrintJSON(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, text := range map[string]string{
+		"policy.yaml": "trust_domain: t\nnodes:\n  a: {channels: c, tools: {x: {when: args.n < 5}}}",
+		"cases.yaml":  "cases: [{from: a, call: a/x, args: {n: 9}, expect: allow}]",
+	} {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, tt := range []struct {
+		line, want string
+		fails      bool
+	}{
+		{"check", `"problems": [ { "line": 3, "code": "unused-channel", "warning": true,`, false},
+		{"check --strict", `"ok": false`, true},
+		{"explain a a/x", `{ "outcome": "depends",`, false},
+		{`explain a a/x {"n":9}`, `{ "outcome": "deny", "rule": "tools.x.when", "line": 3, "reason": "policy_denied",`, false},
+		{"test cases.yaml", `"ok": false, "mismatch": "expected allow, got deny"`, true},
+	} {
+		out, err := runPolicyCommand(t, tt.line+" --json")
+		if !strings.Contains(strings.Join(strings.Fields(out), " "), tt.want) || (err != nil) != tt.fails {
+			t.Errorf("%s: %s%v", tt.line, out, err)
+		}
+	}
+}

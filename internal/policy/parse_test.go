@@ -75,7 +75,7 @@ func TestErrors(t *testing.T) {
 		{inTool + "when: >\n          args.a // first\n          && args.b", `6: when: YAML joins these lines, so a // comment would hide all that follows it; remove it, or begin with "when: |"`},
 		{inTool + "when: ''", `6: when: the expression is empty; write one, or remove the key`},
 		{inTool + "when: args.l.all(a, args.l.all(b, args.l.all(c, a + b > c)))", `6: when: the expression could cost more than 1000000 with lists and strings of 100; nest fewer loops`},
-		{inTool + "inspect: {url: 'http://c'}", `6: url: plain HTTP goes only to loopback; use https or unix:`},
+		{inTool + "inspect: {url: 'http://c'}", `6: url: plain HTTP goes only to loopback; use https or a unix: socket`},
 		{inTool + "rate: 10/day", `6: rate: "10/day" is not a rate; write 1 to 1000000 calls and /s, /m or /h, as in 10/m`},
 		{inTool + "disclose: args.n", `6: disclose: "args.n" is written as in a rule; drop the "args."`},
 		{inTool + "record_only: roles", `6: record_only: "roles" cannot be relaxed; list any of when, approval, rate and inspect`},

@@ -36,7 +36,7 @@ const (
 // A Source says where a restriction was written.
 type Source struct {
 	// Rule is its key, such as tools.transfer.when.
-	Rule string `json:"rule"`
+	Rule string `json:"rule,omitzero"`
 	// Line is 0 in a sidecar. Lines do not travel, or an edit would reach every node below it.
 	Line int `json:"line,omitzero"`
 	// RecordOnly is set if what it would refuse is to be recorded, and allowed.
@@ -143,7 +143,7 @@ func serviceURL(s string) (string, error) {
 	case u.User != nil:
 		return "", errors.New("the URL has a user or password; keep secrets out of the policy")
 	case u.Scheme == "http" && !strings.EqualFold(u.Hostname(), "localhost") && !net.ParseIP(u.Hostname()).IsLoopback():
-		return "", errors.New("plain HTTP goes only to loopback; use https or unix:")
+		return "", errors.New("plain HTTP goes only to loopback; use https or a unix: socket")
 	}
 	return s, nil
 }
