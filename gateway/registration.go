@@ -47,6 +47,9 @@ func (g *gateway) register(r *request, in wire.Registration) (*wire.Registered, 
 	if change.Repinned {
 		g.xds.NodeChanged(r.peer.Name)
 	}
+	if err == nil {
+		g.finder.await(r.ctx, r.peer.Name)
+	}
 	return &wire.Registered{Held: change.Held}, err
 }
 
