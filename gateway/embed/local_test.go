@@ -44,6 +44,16 @@ func TestVectorsAreThoseOfBERT(t *testing.T) {
 	isMean(t, query(t, e, sentence(10_000)), m.states(sentence(positions)))
 }
 
+func TestTheFirstBERTModelsNamesAreRead(t *testing.T) {
+	m, old := newTinyModel(), newTinyModel()
+	clear(old.weights)
+	for name := range m.weights {
+		oldName := "bert." + strings.NewReplacer("Norm.weight", "Norm.gamma", "Norm.bias", "Norm.beta").Replace(name)
+		old.weights[oldName], old.shapes[oldName] = m.weights[name], m.shapes[name]
+	}
+	isMean(t, query(t, open(t, Config{Kind: Local, Model: old.save(t, "old")}), "a doctor"), m.states("a doctor"))
+}
+
 func TestAVectorDependsOnItsTextAlone(t *testing.T) {
 	e := open(t, Config{Kind: Local, Model: newTinyModel().save(t, "tiny")})
 	var texts []string
