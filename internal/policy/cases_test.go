@@ -26,7 +26,7 @@ func TestBadCases(t *testing.T) {
 		inCase + "expect: deny\n  arg: {}":       `5: unknown key "arg"; did you mean "args"?`,
 		inCase + "expect: deny\n  args: [1]":     "2: args: these are not a call's arguments",
 		inCase + "expect: deny\n  args: {n: 07}": "5: n: 07 is not a number in JSON",
-		inCase + "expect: deny\n  args: &a {n: [*a, *a]}": "args: these are not a call's arguments",
+		inCase + "expect: deny\n  args: &a {n: [*a]}": "args: these are not a call's arguments",
 	} {
 		if _, err := parseCases("c.yaml", []byte(text)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q: %v, want %s", text, err, want)

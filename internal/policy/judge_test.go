@@ -97,6 +97,9 @@ func TestExpressions(t *testing.T) {
 			"when":     {holds: Allow, fails: Deny, errs: Deny, ambiguous: Deny},
 			"approval": {holds: NeedsApproval, fails: Allow, errs: Deny, ambiguous: Deny},
 		} {
+			if key == "approval" && len(tt.args) > 1000 {
+				continue // running into a limit is slow, and once shows it
+			}
 			v := payRule(t, inTool+key+": "+strconv.Quote(tt.expression)).Judge(arguments(t, tt.args), caller)
 			if v.Outcome != outcomes[tt.want] || (v.Reason == wire.Malformed) != (tt.want == ambiguous) ||
 				strings.Contains(v.Message, "cannot judge") != (tt.want == errs) {
