@@ -40,9 +40,9 @@ type Claims struct {
 	Action           string            `json:"permitted_action"` // node/name, or wire.SessionAction
 	Binding          wire.Binding      `json:"binding"`
 	Effect           wire.Effect       `json:"effect"`
-	RestrictedParams jsonv1.RawMessage `json:"restricted_params,omitempty"` // an object
-	ParamsDigest     string            `json:"params_digest,omitempty"`     // exact binding only
-	SchemaDigest     string            `json:"schema_digest,omitempty"`     // not in session tokens
+	RestrictedParams jsonv1.RawMessage `json:"restricted_params,omitzero"` // an object, which may be empty
+	ParamsDigest     string            `json:"params_digest,omitempty"`    // exact binding only
+	SchemaDigest     string            `json:"schema_digest,omitempty"`    // not in session tokens
 
 	Tenant   string   `json:"tenant"`
 	Roles    []string `json:"roles"`

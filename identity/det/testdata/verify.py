@@ -57,6 +57,9 @@ OPTIONAL: dict[str, type] = {
     "transient_key": bool,
     "first_boot": str,
     "purpose": str,
+    "actor": str,
+    "approval_id": str,
+    "min_trust": str,
 }
 TRANSPORT_KEYS = {"progressToken", "traceparent", "tracestate", "baggage"}
 
@@ -191,6 +194,7 @@ def check_claims(claims: Any, now: datetime) -> None:
     require(claims["binding"] in ("exact", "scoped"), "unknown binding")
     exact = claims["binding"] == "exact"
     require(exact or claims["effect"] == "read", "scoped, but not a read")
+    require(exact or not claims.get("approval_id"), "scoped, but approved")
     require(exact == bool(claims.get("params_digest")), "digest contradicts binding")
 
     issued, expires = parse_time(claims["iat"]), parse_time(claims["exp"])
