@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"irca/internal/strictjson"
 	"irca/internal/wire"
 )
 
@@ -40,7 +41,7 @@ type Claims struct {
 	Action           string            `json:"permitted_action"` // node/name, or wire.SessionAction
 	Binding          wire.Binding      `json:"binding"`
 	Effect           wire.Effect       `json:"effect"`
-	RestrictedParams jsonv1.RawMessage `json:"restricted_params,omitzero"` // an object, which may be empty
+	RestrictedParams jsonv1.RawMessage `json:"restricted_params,omitzero"` // an object in canonical form, which may be empty
 	ParamsDigest     string            `json:"params_digest,omitempty"`    // exact binding only
 	SchemaDigest     string            `json:"schema_digest,omitempty"`    // not in session tokens
 
@@ -110,6 +111,13 @@ func decodeClaims(payload []byte) (*Claims, error) {
 	}
 	c := &d.Claims
 	c.Channel, c.TraceID, c.Revision = *d.Channel, *d.TraceID, *d.Revision
+	if len(c.RestrictedParams) > 0 {
+		params, err := strictjson.Parse(c.RestrictedParams)
+		if err != nil {
+			return nil, fmt.Errorf("restricted_params: %w", err)
+		}
+		c.RestrictedParams = params.AppendCanonical(nil) // signing may have changed how strings are escaped
+	}
 	return c, c.check()
 }
 

@@ -38,16 +38,12 @@ func (p *Pass) judge(s *xds.State, arguments strictjson.Value) error {
 
 // checkDisclosed makes sure that the gateway signed and recorded what the policy discloses of these arguments.
 func (p *Pass) checkDisclosed(arguments strictjson.Value) (err error) {
-	var want, signed []byte
+	var want []byte
 	if len(p.rule.Disclose) > 0 {
 		want, err = policy.Disclose(p.rule.Disclose, arguments)
 	}
-	if len(p.Claims.RestrictedParams) > 0 {
-		params, _ := strictjson.Parse(p.Claims.RestrictedParams) // the gateway has parsed them
-		signed = params.AppendCanonical(nil)
-	}
 	switch {
-	case err == nil && bytes.Equal(want, signed):
+	case err == nil && bytes.Equal(want, p.Claims.RestrictedParams):
 		return nil
 	case p.Claims.Revision != p.revision:
 		return wire.Refuse(wire.PolicyDenied, "the policy has changed, and the DET's restricted_params are not what it discloses; authorize again")
