@@ -69,7 +69,7 @@ func (g *gateway) unrevoke(r *request, in wire.RevokeRequest) (*wire.Change, err
 
 func denialRecord(event audit.Event, r *request, d wire.Denial, revision uint64) *audit.Record {
 	record := r.record(event)
-	record.Detail, record.Revision = d.String(), revision
+	record.ID, record.Detail, record.Revision = wire.NewID(), d.String(), revision
 	if d.Kind == wire.KindDET {
 		record.DET = d.Name
 	}

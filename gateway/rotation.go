@@ -32,6 +32,6 @@ func (g *gateway) rotateKeys(record *audit.Record, leaked bool) (*state.Snapshot
 		detail = "what the old keys signed is void"
 	}
 	g.Logger.Info("rotated the issuing CA and the DET key: "+detail, "revision", rotated.Revision)
-	record.Revision, record.Detail = rotated.Revision, detail
+	record.ID, record.Revision, record.Detail = wire.NewID(), rotated.Revision, detail
 	return rotated, g.audit.Commit(record)
 }

@@ -47,6 +47,8 @@ type Refusal struct {
 	// Told is the caller's message where that hides the cause. Other messages
 	// are the cause, or may quote arguments and so are not recorded.
 	Told string `json:"told,omitzero"`
+
+	det string
 }
 
 // Why explains the id of a refusal, a decision, a DET, an approval or a trace.
@@ -65,6 +67,11 @@ func (logs Logs) Why(id string) (*Explanation, error) {
 		return nil, ErrUnknownID
 	}
 	background, err := logs[:1].background(x.Trail)
+	if err == nil && x.Refusal != nil && x.Refusal.Reason == wire.Revoked {
+		var revocations []Entry
+		revocations, err = logs[:1].revocationsBehind(x.Refusal)
+		background = append(background, revocations...)
+	}
 	x.Trail = inCausalOrder(append(background, x.Trail...))
 	return x, err
 }
@@ -96,7 +103,7 @@ func (x *Explanation) search(logs Logs, found related) error {
 }
 
 func refusalOf(e Entry) *Refusal {
-	r := &Refusal{Time: e.Time, By: e.Log, Caller: e.Caller, Instance: e.Instance, Capability: e.Capability, Reason: e.Reason, Cause: e.Detail}
+	r := &Refusal{Time: e.Time, By: e.Log, Caller: e.Caller, Instance: e.Instance, Capability: e.Capability, Reason: e.Reason, Cause: e.Detail, det: e.DET}
 	if kind, _ := identity.ParseHolder(e.Caller); e.Reason == wire.NotFound && e.Capability != "" && kind == identity.Node {
 		r.Told = wire.Absent(e.Capability, "").Message
 	}

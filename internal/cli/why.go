@@ -102,12 +102,18 @@ func printExplanation(w io.Writer, x *evidence.Explanation) error {
 func findingOf(r audit.Record) string {
 	switch r.Event {
 	case audit.Approved, audit.Rejected:
-		_, name := identity.ParseHolder(r.Caller)
-		return strings.TrimSpace(fmt.Sprintf("Operator %s %s %s at %s. %s", word(name), r.Event, word(r.Capability), stamp(r.Time), fields("reason", r.Purpose)))
+		return operatorDid(r, word(r.Capability))
+	case audit.Revoked, audit.Unrevoked:
+		return operatorDid(r, quoteUnsafe(r.Detail))
 	case audit.WouldRefuse:
 		return fmt.Sprintf("A rule that only records would have refused %s (%s): %s", word(r.Capability), word(string(r.Reason)), quoteUnsafe(r.Detail))
 	}
 	return ""
+}
+
+func operatorDid(r audit.Record, object string) string {
+	_, name := identity.ParseHolder(r.Caller)
+	return strings.TrimSpace(fmt.Sprintf("Operator %s %s %s at %s. %s", word(name), r.Event, object, stamp(r.Time), fields("reason", r.Purpose)))
 }
 
 // trailFields adds to the short form what links a record to the others.

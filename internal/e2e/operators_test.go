@@ -195,6 +195,10 @@ func TestNamedOperators(t *testing.T) {
 		auditWant(t, as(t, "viewer").must("why", refusal), "operator/enroller", "/revoke node bank", "lacks the right revoke")
 		as(t, "revoker").must("revoke", "role", "temp", "--reason", "contract ended")
 		as(t, "enroller").must("join-token", "agent", "--reason", "second replica")
+		as(t, "revoker").must("revoke", "capability", "bank/rates", "--reason", "wrong figures")
+		if why := m.Operate("why", agent.Call("bank/rates", "{}").MustBe(t, wire.Revoked).ID); !strings.Contains(why, `reason="wrong figures"`) || strings.Contains(why, "contract ended") {
+			t.Errorf("why does not name the one revocation that applies:\n%s", why)
+		}
 		m.Operate("rotate", "--reason", "drill")
 		auditWant(t, as(t, "viewer").must("audit", "show", "--caller", "operator/revoker"), `revoked caller=operator/revoker`, `purpose="contract ended"`)
 
@@ -230,8 +234,8 @@ func TestNamedOperators(t *testing.T) {
 		auditMust(t, desktop.post(wire.PathStatus, wire.Empty{}))
 		as(t, "admin").mustNot("the gateway's own --data", "unrevoke", "instance", keys[0].Instance)
 
-		as(t, "revoker").must("revoke", "operator", "leaver", "--wait")
-		desktop.mustNot("revoked", "status")
+		as(t, "revoker").must("revoke", "operator", "leaver", "--wait", "--reason", "left")
+		auditWant(t, as(t, "viewer").must("why", desktop.mustNot("revoked", "status")), "Operator revoker revoked operator leaver", "reason=left")
 		as(t, "admin").mustNot("the gateway's own --data", "unrevoke", "operator", "leaver")
 		m.Operate("unrevoke", "operator", "leaver")
 		desktop.mustNot("revoked", "status")
