@@ -28,7 +28,7 @@ func (s *Store) Revocations(known uint64) (r *Revocations, err error) {
 }
 
 // Revive makes a backup safe to serve from. It gets the revocations given, a
-// revision past theirs, and no join token, since any may have been spent.
+// revision past theirs, and no join token or approval, since any may have been spent.
 func (s *Store) Revive(r Revocations) error {
 	return s.Change(func(c Change) error {
 		var verdict string
@@ -38,6 +38,7 @@ func (s *Store) Revive(r Revocations) error {
 		errs := []error{
 			c.exec(`UPDATE mesh SET revision = max(revision, ? + 1)`, r.Revision),
 			c.exec(`DELETE FROM join_tokens`),
+			c.exec(`DELETE FROM approvals`),
 			c.exec(`DELETE FROM denials`),
 		}
 		for _, d := range r.Denials {
