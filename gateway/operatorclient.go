@@ -16,11 +16,13 @@ import (
 	"irca/identity"
 	"irca/internal/api"
 	"irca/internal/hop"
+	"irca/internal/textfile"
 	"irca/internal/wire"
 )
 
 const (
-	urlFile = "url"
+	urlFile    = "url"
+	maxURLFile = 4 << 10
 
 	// startupWait lets a script start the gateway and use it on the next line.
 	startupWait = 5 * time.Second
@@ -57,11 +59,11 @@ func osUser() string {
 }
 
 func loadOperator(dir string, now func() time.Time) (address string, _ *identity.Source, _ error) {
-	gatewayURL, err := os.ReadFile(filepath.Join(dir, urlFile))
+	gatewayURL, err := textfile.Read(filepath.Join(dir, urlFile), maxURLFile)
 	if err != nil {
 		return "", nil, err
 	}
-	if address, err = api.Address(strings.TrimSpace(string(gatewayURL))); err != nil {
+	if address, err = api.Address(strings.TrimSpace(gatewayURL)); err != nil {
 		return "", nil, err
 	}
 	source, err := identity.Load(dir, now)
