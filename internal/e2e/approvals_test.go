@@ -197,6 +197,17 @@ func TestApprovals(t *testing.T) {
 		mustReachServer(t, d.server, client, stranded.permit(t, "", ""))
 	})
 
+	t.Run("a restore revives no approval", func(t *testing.T) {
+		call, backup := d.fileByHand(t, client, "grant", `{"to":"restored"}`), filepath.Join(t.TempDir(), "backup")
+		d.Operate("backup", backup)
+		mustReachServer(t, d.server, client, call.permit(t, "", ""))
+		d.Gateway.Kill()
+		d.Operate("restore", backup)
+		d.StartGateway()
+		meshtest.Eventually(t, "the call waits again", func() bool { return d.agent.Call("bank/grant", call.arguments).Is(wire.ApprovalRequired) })
+		wantEffects(t, 1, "restored", d.server)
+	})
+
 	if strings.Contains(allBytesUnder(t, gateway.AuditDir(d.Data)), "zqxpayee") {
 		t.Error("the arguments of a call that waited are in the logs")
 	}
