@@ -64,8 +64,16 @@ fuzz:
 		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x "$$(dirname "$$file")" || exit 1; \
 	done
 
-bench:
-	go test ./bench -bench . -benchtime 1x -timeout 30m
+# RETRIEVAL is a directory of tool-retrieval sets (docs/discovery.md). Its peers need torch, so they get a venv of their own.
+RETRIEVAL ?=
+PEER_PYTHON ?= $(CURDIR)/.tools/bench/bin/python
+
+$(CURDIR)/.tools/bench/bin/python: bench/requirements.txt
+	python3 -m venv .tools/bench
+	.tools/bench/bin/pip install --quiet --disable-pip-version-check -r $<
+
+bench: $(if $(RETRIEVAL),$(PEER_PYTHON))
+	go test ./bench -bench . -benchtime 1x -timeout 60m $(if $(RETRIEVAL),-retrieval $(abspath $(RETRIEVAL)) -python $(PEER_PYTHON))
 
 chaos:
 	go test ./internal/chaos -v -count=1 -timeout 30m -run 'NoEffectTwice|WithoutTheClaim' -writes 100000 -kills 200
