@@ -13,20 +13,24 @@ const (
 )
 
 // DefaultBar is the confidence that a match needs.
-const DefaultBar = 0.75
+const DefaultBar = 0.8
+
+// The verdict is none if the best hit is unlikely to be right, unless that is only because others fit as well.
+const noneBelow, surelyFits = 0.25, 0.9
 
 // odds turn scores into probabilities. A hit is the right one if it fits the intent at all,
 // which is logistic in its score, and is the best of those that do, which is a softmax.
-// The numbers were fitted by maximum likelihood, as docs/discovery.md describes.
+// The numbers are rounded from a fit that docs/discovery.md describes.
 type odds struct {
 	contrast  float64 // of the softmax
 	steepness float64 // of the logistic
 	midpoint  float64 // the score at which a hit fits half of the time
 	brevity   float64 // raises the midpoint for a short intent, of which the best hit lacks a word
+	plausible float64 // the score below which a hit displaces no better one
 }
 
 var (
-	fusedOdds   = odds{contrast: 12, steepness: 13, midpoint: 0.22}
+	fusedOdds   = odds{contrast: 13.5, steepness: 13, midpoint: 0.2, plausible: 0.3}
 	lexicalOdds = odds{contrast: 6.5, steepness: 5.1, midpoint: -0.12, brevity: 1.4}
 )
 
@@ -49,7 +53,7 @@ func (o odds) judge(hits []Hit, intent termSet, bar float64) string {
 	switch {
 	case hits[0].Confidence >= bar:
 		return Match
-	case fits(hits[0]) < 0.5:
+	case hits[0].Confidence < noneBelow && fits(hits[0]) < surelyFits:
 		return None
 	}
 	return Ambiguous

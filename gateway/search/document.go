@@ -77,13 +77,14 @@ func newFacet(card Card) facet {
 	subjects := func(texts ...string) []term {
 		return slices.DeleteFunc(tokenise(maxFieldSize, texts...), term.isNumber)
 	}
-	name, prose := tokenise(maxFieldSize, card.Name), tokenise(maxFieldSize, card.Description)
+	described := words(cut(card.Description, maxFieldSize))
+	name, prose := tokenise(maxFieldSize, card.Name), appendTerms(nil, described)
 	all := slices.Concat(
 		slices.Repeat(name, nameWeight), prose, subjects(card.Parameters...), subjects(card.Details...),
 		setOf(subjects(card.Title)), setOf(subjects(card.Tags...)), setOf(subjects(card.Examples...)),
 	)
 	f := facet{terms: setOf(all), length: len(all), name: setOf(name), prose: setOf(prose)}
-	f.nameFit, f.credit = f.name.shareIn(f.prose), creditForVariety(len(f.prose), len(prose))
+	f.nameFit, f.credit = f.name.shareIn(f.prose), credit(described, len(prose), len(f.prose))
 	f.counts = make([]uint8, len(f.terms))
 	for _, t := range all {
 		i, _ := slices.BinarySearch(f.terms, t)

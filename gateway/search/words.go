@@ -33,10 +33,15 @@ func tokenise(size int, texts ...string) []term {
 	for _, text := range texts {
 		text = text[:min(len(text), size)]
 		size -= len(text)
-		for _, word := range words(text) {
-			if !isStopWord(word) {
-				terms = append(terms, newTerm(stem(word)))
-			}
+		terms = appendTerms(terms, words(text))
+	}
+	return terms
+}
+
+func appendTerms(terms []term, words []string) []term {
+	for _, word := range words {
+		if !isStopWord(word) {
+			terms = append(terms, newTerm(stem(word)))
 		}
 	}
 	return terms

@@ -30,10 +30,11 @@ func yardsticks() [][2]string {
 }
 
 // The default model's mean cosines for the yardsticks.
-const defaultWithin, defaultAcross = 0.4, 0.03
+const defaultWithin, defaultAcross = 0.342, 0.026
 
-// minSpread is the least by which a model must tell the pairs apart to be stretched at all.
-const minSpread = 0.02
+// maxStretch bounds how far the cosine of equal texts may end up above that of unrelated ones,
+// so that a model that can hardly tell the pairs apart is not made to look sure.
+const maxStretch = 1.25
 
 func isCalibrated(model string) bool { return strings.HasPrefix(model, embed.DefaultModel+"@") }
 
@@ -75,9 +76,8 @@ func (m *model) fitScale(ctx context.Context) error {
 			}
 		}
 	}
-	if within-across >= minSpread {
-		m.Gain = (defaultWithin - defaultAcross) / (within - across)
-		m.Offset = defaultAcross - m.Gain*across
-	}
+	const tiny = 0.01
+	m.Gain = min((defaultWithin-defaultAcross)/max(within-across, tiny), maxStretch/max(1-across, tiny))
+	m.Offset = defaultAcross - m.Gain*across
 	return nil
 }
