@@ -46,18 +46,18 @@ func payment(amount int, definition string) Call {
 	}
 }
 
-func (f *fixture) want(reason wire.Reason, err error) *wire.Refusal {
+func (f *fixture) want(reason wire.Reason, err error) (id string) {
 	f.t.Helper()
 	if !wire.IsRefusal(err, reason) {
 		f.t.Fatalf("got %v, want %s", err, reason)
 	}
-	return wire.AsRefusal(err, reason, "")
+	return wire.AsRefusal(err, reason, "").ID
 }
 
 func (f *fixture) waits(call Call) (id string) {
 	f.t.Helper()
 	_, err := f.File(call)
-	return f.want(wire.ApprovalRequired, err).ID
+	return f.want(wire.ApprovalRequired, err)
 }
 
 func (f *fixture) approve(id, operator string) error {

@@ -141,18 +141,26 @@ func TestApprovals(t *testing.T) {
 	})
 
 	t.Run("an approval turned to another payee", func(t *testing.T) {
-		call := d.fileByHand(t, client, "grant", `{"to":"friend"}`)
+		call := d.fileByHand(t, client, "reveal", `{"to":"friend"}`)
 		turned, otherTool, otherActor := call, call, call.request()
-		turned.arguments, otherTool.tool, otherActor.Actor = `{"to":"thief"}`, "reveal", "intern"
+		turned.arguments, otherTool.tool, otherActor.Actor = `{"to":"thief"}`, "grant", "intern"
 		for _, ask := range []wire.AuthorizeRequest{turned.request(), otherTool.request(), otherActor} {
 			client.Ask(wire.PathAuthorize, ask).MustBe(t, wire.ParamsMismatch)
 		}
 		d.Enrol("clerk").Ask(wire.PathAuthorize, call.request()).MustBe(t, wire.ApprovalRequired)
 		permit := call.permit(t, "", "")
 		mustStopAtIngress(t, d.server, client, bendBody("friend", "thief")(permit), wire.ParamsMismatch)
-		d.agent.Call("bank/grant", turned.arguments).MustBe(t, wire.ApprovalRequired)
-		d.callAs("intern", "grant", call.arguments).MustBe(t, wire.ApprovalRequired)
+		d.agent.Call("bank/reveal", turned.arguments).MustBe(t, wire.ApprovalRequired)
+		d.callAs("intern", "reveal", call.arguments).MustBe(t, wire.ApprovalRequired)
 		mustReachServer(t, d.server, client, permit)
+	})
+
+	t.Run("each round is approved by itself", func(t *testing.T) {
+		first := meshtest.NewCall("ask_leave", "{}")
+		d.approve(t, d.agent.Send("/mcp/bank", first))
+		d.agent.Send("/mcp/bank", first).MustBeOK(t)
+		d.approve(t, d.secondRound("ask_leave", "{}"))
+		d.secondRound("ask_leave", "{}").MustBeOK(t)
 	})
 
 	t.Run("a rejection reaches the agent", func(t *testing.T) {

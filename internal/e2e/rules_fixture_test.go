@@ -41,6 +41,7 @@ nodes:
       transfer: {effect: critical, roles: [lender], when: args.amount <= 10000, approval: args.amount > 1000, disclose: [amount]}
       grant: {approval: true}
       reveal: {effect: read, approval: true}
+      ask_leave: {approval: true}
       rare: {approval: true, rate: 1/h}
 `
 
@@ -60,7 +61,7 @@ type desk struct {
 func startDesk(t *testing.T, replicas int, gatewayFlags ...string) *desk {
 	t.Helper()
 	var tools []string
-	for name := range strings.FieldsSeq("pay peek browse ask mine lend trial show export send list ask_once ask_scoped transfer grant reveal rare") {
+	for name := range strings.FieldsSeq("pay peek browse ask mine lend trial show export send list ask_once ask_scoped transfer grant reveal rare ask_leave") {
 		tools = append(tools, meshtest.Tool(name, "A tool with a rule"))
 	}
 	d := &desk{Mesh: meshtest.Start(t, deskPolicy, gatewayFlags...), server: meshtest.NewServer(t, tools...), address: meshtest.FreeAddress(t)}
