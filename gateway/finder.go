@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -31,6 +32,9 @@ type SearchConfig struct {
 func (c SearchConfig) Check() error {
 	if !(0 < c.MatchConfidence && c.MatchConfidence <= 1) {
 		return fmt.Errorf("--match-confidence must be above 0 and at most 1, such as %v", search.DefaultBar)
+	}
+	if c.Embed.Kind == embed.Local && c.Embed.URL != "" {
+		return errors.New("--embedder-url needs --embedder openai")
 	}
 	return c.Embed.Check()
 }

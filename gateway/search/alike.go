@@ -8,9 +8,11 @@ import (
 )
 
 const (
-	alikeCosine    = 0.87
-	alikeWords     = 0.85      // the share of each one's words that the other has
-	maxComparisons = 4_000_000 // all pairs of 2,800 documents
+	alikeCosine = 0.87
+	alikeWords  = 0.85 // the share of each one's words that the other has
+
+	// Up to so many documents, every pair is compared. Comparing words takes longer.
+	allPairsOfVectors, allPairsOfWords = 3000, 600
 )
 
 // A Place is a document among some shelves.
@@ -42,9 +44,12 @@ func Alike(shelves []*Shelf, space *Space, rivals func(a, b Place) bool, limit i
 		}
 	}
 	slices.SortStableFunc(all, func(a, b entry) int { return cmp.Compare(a.doc.passages[0].Text, b.doc.passages[0].Text) })
-	reach := 2 * maxComparisons / max(len(all), 1)
-	if reach < len(all) {
-		reach /= 2
+	reach := allPairsOfVectors
+	if space == nil {
+		reach = allPairsOfWords
+	}
+	if len(all) > reach {
+		reach = max(1, reach*reach/2/len(all))
 	}
 	for i, a := range all {
 		for _, b := range all[i+1 : min(len(all), i+1+reach)] {

@@ -66,10 +66,6 @@ lines to paste into the client, and changes none of your files.`,
 		case o.Stdio && flags.Changed("egress"):
 			return errors.New("give either --stdio or --egress: for both, run irca up twice")
 		}
-		if o.Search, err = finding.config(sys, o.Data); err != nil {
-			return err
-		}
-		o.Search.Embed.Progress = nil // the background process downloads, and has no terminal
 		setup, err := up.Read(o)
 		switch {
 		case err != nil:
@@ -77,6 +73,10 @@ lines to paste into the client, and changes none of your files.`,
 		case *dryRun || *asJSON:
 			return printPlan(sys.Out, planOf(setup), *asJSON)
 		}
+		if setup.Search, err = finding.config(sys, setup.Dir); err != nil {
+			return err
+		}
+		setup.Search.Embed.Progress = nil // the background process downloads, and has no terminal
 		return setup.Run(cmd.Context())
 	}
 	return cmd

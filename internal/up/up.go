@@ -49,7 +49,6 @@ type Options struct {
 	Workspace string // optional
 	Env       []string
 	Verbose   bool
-	Search    gateway.SearchConfig
 
 	Stdio       bool
 	Egress      string
@@ -69,6 +68,7 @@ type Setup struct {
 	*clientconfig.Config
 	Dir        string
 	PolicyFile string
+	Search     gateway.SearchConfig // set by the caller; the first window's holds for all
 
 	options Options
 }
