@@ -18,6 +18,12 @@ import (
 // DefaultDrain is just under the 30 seconds after which Kubernetes kills a pod.
 const DefaultDrain = 25 * time.Second
 
+// The protocols of an ingress's server.
+const (
+	ProtocolMCP = "mcp"
+	ProtocolA2A = "a2a"
+)
+
 // Config configures Run. It needs an ingress, an egress or both.
 type Config struct {
 	Node      string
@@ -35,6 +41,7 @@ type Config struct {
 	Drain       time.Duration
 
 	Upstream    string     // a URL
+	Protocol    string     // ProtocolMCP, which is the default, or ProtocolA2A
 	Header      hop.Header // sent with every request
 	HeaderFiles []upstream.HeaderFile
 	CAFile      string

@@ -99,10 +99,12 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	}
 }
 
-// serverFlags gives cmd the flags that name an MCP server, and returns what completes config from them.
+// serverFlags gives cmd the flags that name a server, and returns what completes config from them.
 func serverFlags(cmd *cobra.Command, sys System, role string, config *sidecar.Config) func(args []string) error {
 	flags := cmd.Flags()
 	flags.StringVar(&config.Upstream, "upstream", "", role+"the server's `URL`, or unix:SOCKET[:/PATH]")
+	flags.StringVar(&config.Protocol, "protocol", sidecar.ProtocolMCP, role+"`protocol` that the server speaks: mcp or a2a")
+	complete(cmd, "protocol", sidecar.ProtocolMCP, sidecar.ProtocolA2A)
 	bearerFile := flags.String("bearer-file", "", role+"`file` with a token to send to the server as Authorization: Bearer")
 	headerFiles := flags.StringArray("header-file", nil, role+"`NAME=FILE`, a header for the server and the file with its value")
 	flags.StringVar(&config.CAFile, "upstream-ca", "", role+"PEM `file` with the CA of an https server, in place of the system's")
