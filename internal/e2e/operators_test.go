@@ -41,10 +41,14 @@ type operator struct {
 	data string
 }
 
+// login is irca join-token and irca login, without the cost of their processes.
 func login(t *testing.T, m *meshtest.Mesh, name string) operator {
 	t.Helper()
 	o := operator{t, filepath.Join(t.TempDir(), name)}
-	o.must("login", "--gateway", "https://"+m.Address, "--join", m.Operate("join-token", "--operator", name))
+	var token wire.JoinToken
+	m.Post(wire.PathJoinToken, wire.JoinTokenRequest{Operator: name, TTLSeconds: 60}, &token)
+	_, err := gateway.Login(t.Context(), o.data, "https://"+m.Address, token.Token, time.Now)
+	auditMust(t, err)
 	return o
 }
 
@@ -79,8 +83,9 @@ func TestNamedOperators(t *testing.T) {
 	server := meshtest.NewServer(t, bankTools()...)
 	m.Ingress("bank", "--upstream", server.URL)
 	agent := m.Egress("agent")
-	operators := map[string]operator{}
-	for _, name := range []string{"viewer", "approver", "revoker", "enroller", "admin", "treasurer"} {
+	operators := map[string]operator{"approver": {t, filepath.Join(t.TempDir(), "approver")}}
+	operators["approver"].must("login", "--gateway", "https://"+m.Address, "--join", m.Operate("join-token", "--operator", "approver"))
+	for _, name := range []string{"viewer", "revoker", "enroller", "admin", "treasurer"} {
 		operators[name] = login(t, m, name)
 	}
 	as := func(t *testing.T, name string) operator { return operator{t, operators[name].data} }

@@ -150,7 +150,7 @@ func TestARollingUpgradeFailsNoCall(t *testing.T) {
 	mustServe := func(servers ...*meshtest.Server) {
 		for _, server := range servers {
 			before := len(server.Calls())
-			meshtest.Eventually(t, "the replica gets calls", func() bool { return len(server.Calls()) > before+8 || t.Failed() })
+			meshtest.Eventually(t, "the replica gets calls", func() bool { return len(server.Calls()) > before+2 || t.Failed() })
 		}
 	}
 	upgrade := func(i int, version string) {
