@@ -43,6 +43,9 @@ func (s *Source) SetSVID(svid *x509svid.SVID) { s.svid.Store(svid) }
 // TrustDomain returns the name of the mesh's trust domain.
 func (s *Source) TrustDomain() string { return s.bundle.TrustDomain().Name() }
 
+// Roots returns the certificates to which a peer's must chain.
+func (s *Source) Roots() []*x509.Certificate { return s.bundle.X509Authorities() }
+
 // RetireIssuersBefore stops trusting issuing CAs with a lower serial number.
 // It never trusts one again. It is not for concurrent use with itself.
 func (s *Source) RetireIssuersBefore(serial int64) {
