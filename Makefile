@@ -43,7 +43,10 @@ $(PEERS)/node_modules/.package-lock.json: $(PEERS)/package-lock.json | $(NODE)/n
 	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-test.txt -r $<
 	touch $@
 
-interop: .venv/.interop $(NODE)/node $(PEERS)/node_modules/.package-lock.json
+.tools/k8s/bin/helm:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/k8s" -c conda-forge kubernetes-server=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
+
+interop: .tools/k8s/bin/helm .venv/.interop $(NODE)/node $(PEERS)/node_modules/.package-lock.json
 	$(OWN_MOUNTS) go test -v -count=1 -tags interop ./internal/interop
 
 lint: $(VENV)
