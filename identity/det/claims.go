@@ -64,7 +64,15 @@ type Claims struct {
 	ApprovalID   string   `json:"approval_id,omitempty"` // exact binding only
 	Boot         string   `json:"boot"`                  // the audience's current boot
 	Revision     uint64   `json:"revision"`              // of the policy and denials that it was minted under
+
+	// These three are only in a token that was minted against a parent.
+	ParentID      string    `json:"parent_id,omitempty"`     // the parent's decision_id
+	Ancestors     []string  `json:"ancestors,omitempty"`     // the jti of each token before it, the first call's first
+	ChainDeadline time.Time `json:"chain_deadline,omitzero"` // after which the chain cannot grow
 }
+
+// SpansTraces reports whether the token serves calls of any trace, so that its trace_id tells nothing.
+func (c *Claims) SpansTraces() bool { return c.Binding == wire.Scoped && c.ParentID == "" }
 
 // CheckTime returns ErrExpired or ErrNotYetValid unless now is within the
 // token's life, widened by Skew at both ends.
@@ -152,6 +160,10 @@ func (c *Claims) check() error {
 		return errors.New("a scoped token must have no approval_id")
 	case len(c.RestrictedParams) > 0 && c.RestrictedParams[0] != '{':
 		return errors.New("restricted_params must be an object")
+	case (c.ParentID == "") != (len(c.Ancestors) == 0) || (c.ParentID == "") != c.ChainDeadline.IsZero() || slices.Contains(c.Ancestors, ""):
+		return errors.New("parent_id, ancestors and chain_deadline go together, and none may be empty")
+	case !isWholeUTC(c.ChainDeadline):
+		return errors.New("chain_deadline must be a whole second in UTC")
 	case slices.Contains(c.Roles, "") || slices.Contains(c.Channels, "") || slices.Contains(c.VisitedNodes, ""):
 		return errors.New("roles, channels and visited_nodes must not hold an empty name")
 	}

@@ -77,6 +77,7 @@ type Record struct {
 	PolicyDigest string      `json:"policy_digest,omitzero"`
 	Revision     uint64      `json:"revision,omitzero"`
 	TraceID      string      `json:"trace_id,omitzero"`
+	Parent       string      `json:"parent,omitzero"`      // the decision that this one follows from
 	Purpose      string      `json:"purpose,omitzero"`     // the caller's, or an operator's --reason
 	Actor        string      `json:"actor,omitzero"`       // for whom the caller says that it acts
 	ApprovalID   string      `json:"approval_id,omitzero"` // the id in irca pending
@@ -107,6 +108,7 @@ func (r *Record) appendBody(b []byte) []byte {
 		b = strconv.AppendUint(append(b, `,"revision":`...), r.Revision, 10)
 	}
 	b = appendField(b, `,"trace_id":`, r.TraceID)
+	b = appendField(b, `,"parent":`, r.Parent)
 	b = appendField(b, `,"purpose":`, r.Purpose)
 	b = appendField(b, `,"actor":`, r.Actor)
 	b = appendField(b, `,"approval_id":`, r.ApprovalID)

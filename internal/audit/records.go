@@ -13,7 +13,7 @@ import (
 type Filter struct {
 	Caller       string
 	ID           string          // matches ID, DET or TraceID
-	AnyID        map[string]bool // has ID, DET, TraceID, Key or ApprovalID, in hexadecimal
+	AnyID        map[string]bool // has ID, DET, TraceID, Parent, Key or ApprovalID, in hexadecimal
 	Events       []Event
 	Capability   string
 	SchemaDigest string
@@ -64,7 +64,7 @@ func (f *Filter) spans(t time.Time) bool {
 }
 
 func hasID(raw []byte, ids map[string]bool) bool {
-	for _, member := range [...]string{`,"id":"`, `,"det":"`, `,"trace_id":"`, `,"key":"`, `,"approval_id":"`} {
+	for _, member := range [...]string{`,"id":"`, `,"det":"`, `,"trace_id":"`, `,"parent":"`, `,"key":"`, `,"approval_id":"`} {
 		_, rest, _ := bytes.Cut(raw, []byte(member))
 		if id, _, ok := bytes.Cut(rest, []byte(`"`)); ok && ids[string(id)] {
 			return true

@@ -28,6 +28,8 @@ var errClientClosed = errors.New("client is closed")
 type ClientConfig struct {
 	Network string // "tcp" or "unix"
 	Address string
+	// Dial, if set, is used in place of the address. It must return a socket.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// TLS is nil for plain HTTP. An empty ServerName means the host in Address.
 	TLS *tls.Config
 	// MaxIdle is how long an unused connection is kept. The default of 1.5 s is
@@ -58,6 +60,9 @@ type Client struct {
 func NewClient(config ClientConfig) *Client {
 	config.MaxIdle = cmp.Or(config.MaxIdle, defaultMaxIdle)
 	config.DialTimeout = cmp.Or(config.DialTimeout, defaultDialTimeout)
+	if config.Dial == nil {
+		config.Dial = new(net.Dialer).DialContext
+	}
 	host, name := "localhost", "localhost"
 	if config.Network != "unix" {
 		host = config.Address
@@ -133,7 +138,7 @@ func (c *Client) dial(ctx context.Context) (*clientConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.config.DialTimeout)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
-	raw, err := new(net.Dialer).DialContext(ctx, c.config.Network, c.config.Address)
+	raw, err := c.config.Dial(ctx, c.config.Network, c.config.Address)
 	if err != nil {
 		return nil, err
 	}

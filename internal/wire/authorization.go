@@ -56,6 +56,9 @@ type AuthorizeRequest struct {
 	Actor        string   `json:"actor,omitempty"`
 	Purpose      string   `json:"purpose,omitempty"`
 
+	// Parent is the DET of the call that the caller serves, if this one is made for it.
+	Parent string `json:"parent,omitempty"`
+
 	// RestrictedParams has the arguments at the paths in Disclose, where the call has any.
 	Disclose         []string       `json:"disclose,omitempty"`
 	RestrictedParams jsontext.Value `json:"restricted_params,omitzero"`

@@ -60,6 +60,9 @@ OPTIONAL: dict[str, type] = {
     "actor": str,
     "approval_id": str,
     "min_trust": str,
+    "parent_id": str,
+    "ancestors": list,
+    "chain_deadline": str,
 }
 TRANSPORT_KEYS = {"progressToken", "traceparent", "tracestate", "baggage"}
 
