@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -40,12 +41,18 @@ type Config struct {
 	MaxInFlight int
 	Drain       time.Duration
 
+	Delegates      bool // the server calls through an egress in another process
+	MaxDelegations int  // zero for the default
+
 	Upstream    string     // a URL
 	Protocol    string     // ProtocolMCP, which is the default, or ProtocolA2A
 	Header      hop.Header // sent with every request
 	HeaderFiles []upstream.HeaderFile
 	CAFile      string
 	SSE         bool // it speaks the old HTTP+SSE transport
+
+	// Dial, if set, connects to a server in this process, in place of the socket in Upstream.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	Command     []string
 	Dir         string   // its working directory
@@ -60,10 +67,12 @@ type Config struct {
 	AuditMaxBytes  int64         // zero for the default
 
 	// The egress, on a listener or on pipes.
-	Egress      string
-	EgressToken string
-	Stdio       *Stdio
-	Settled     <-chan struct{} // optional: see egress.Config
+	Egress         string
+	EgressToken    string
+	Ingress        string       // the address of this node's ingress, if that is another process
+	EgressListener net.Listener // in place of Egress, for an agent in this process
+	Stdio          *Stdio
+	Settled        <-chan struct{} // optional: see egress.Config
 
 	AdminListen string // optional
 
@@ -111,7 +120,13 @@ func (c Config) Validate() error {
 		return IncompleteError("an ingress needs --listen, the address at which other nodes reach it")
 	case !hasServer && (c.Listen != "" || c.Advertise != ""):
 		return errors.New("an ingress needs its server: --upstream URL, or a command after --")
-	case !hasServer && c.Egress == "" && c.Stdio == nil:
+	case c.Ingress != "" && hasServer:
+		return errors.New("--ingress is for an egress whose node's ingress is another process; this one is both")
+	case c.Delegates && !hasServer:
+		return errors.New("--delegates is for an ingress; give its egress --ingress")
+	case c.MaxDelegations < 0:
+		return errors.New("--max-delegations must be at least 1")
+	case !hasServer && !c.hasEgress():
 		return IncompleteError("nothing to do: give --listen with --upstream or a command to protect a server, or --egress or --stdio to serve an agent")
 	case hasServer && (c.Refresh < 100*time.Millisecond || c.MaxInFlight < 1):
 		return errors.New("--refresh must be at least 100ms, and --max-in-flight at least 1")
@@ -122,6 +137,8 @@ func (c Config) Validate() error {
 	}
 	return nil
 }
+
+func (c Config) hasEgress() bool { return c.Egress != "" || c.EgressListener != nil || c.Stdio != nil }
 
 // advertised returns the address at which other nodes reach a listener.
 func (c Config) advertised(listening *net.TCPAddr, gateway string) (string, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"irca/sidecar"
+	"irca/sidecar/chain"
 	"irca/sidecar/egress"
 	"irca/sidecar/guard"
 	"irca/sidecar/ingress"
@@ -73,9 +74,12 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	flags.DurationVar(&config.Refresh, "refresh", ingress.DefaultRefresh, "ingress: how often the server's tools are listed")
 	flags.StringVar(&config.InspectBearerFile, "inspect-bearer-file", "", "ingress: `file` with a token for the inspection services that the policy names")
 	flags.IntVar(&config.MaxInFlight, "max-in-flight", guard.DefaultMaxInFlight, "ingress: `requests` that one calling node may have open")
+	flags.BoolVar(&config.Delegates, "delegates", false, "ingress: the server calls the mesh through an egress in another process")
+	flags.IntVar(&config.MaxDelegations, "max-delegations", chain.DefaultMaxOpen, "ingress: `calls` that one node may have in flight at an agent, or a server that delegates")
 
 	flags.StringVar(&config.Egress, "egress", "", "egress: loopback `address` or unix:PATH for the agent")
 	flags.StringVar(&config.EgressToken, "egress-token", "", "egress: bearer `token` that the agent must send; better set as IRCA_EGRESS_TOKEN")
+	flags.StringVar(&config.Ingress, "ingress", "", "egress: `address` of this node's ingress, if that is another process")
 	stdio := flags.Bool("stdio", false, "egress: serve the agent on standard input and output")
 	endpoint := flags.String("endpoint", egress.PathTools, "egress: the `path` that --stdio serves: /mcp, /mcp/all or /mcp/NODE")
 
