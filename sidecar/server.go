@@ -2,6 +2,8 @@ package sidecar
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -12,7 +14,12 @@ const exposureTimeout = 15 * time.Second
 
 // OpenUpstream returns the ingress's server. Nothing is started or connected to until it is used.
 func (c Config) OpenUpstream() (upstream.Upstream, error) {
-	if c.Upstream != "" {
+	switch {
+	case c.Protocol != "" && c.Protocol != ProtocolMCP && c.Protocol != ProtocolA2A:
+		return nil, fmt.Errorf("--protocol %.40q: write %s or %s", c.Protocol, ProtocolMCP, ProtocolA2A)
+	case c.Protocol == ProtocolA2A && (c.Upstream == "" || c.SSE):
+		return nil, errors.New("--protocol a2a needs --upstream, and neither a command nor --sse: A2A has no such transports")
+	case c.Upstream != "":
 		return upstream.NewHTTP(c.http())
 	}
 	return upstream.NewStdio(upstream.StdioConfig{Command: c.Command, Env: c.Env, EnvFiles: c.EnvFiles, Dir: c.Dir, User: c.User, PoolConfig: c.pool()})
@@ -29,7 +36,7 @@ func (c Config) Exposure(ctx context.Context) (*upstream.Exposure, error) {
 }
 
 func (c Config) http() upstream.HTTPConfig {
-	return upstream.HTTPConfig{URL: c.Upstream, Header: c.Header, HeaderFiles: c.HeaderFiles, CAFile: c.CAFile, SSE: c.SSE, PoolConfig: c.pool()}
+	return upstream.HTTPConfig{URL: c.Upstream, Header: c.Header, HeaderFiles: c.HeaderFiles, CAFile: c.CAFile, SSE: c.SSE, Agent: c.Protocol == ProtocolA2A, PoolConfig: c.pool()}
 }
 
 func (c Config) pool() upstream.PoolConfig {

@@ -186,6 +186,9 @@ func (x *explainer) restrictions(target *Node, rule Rule, caller *Caller, argume
 	for _, in := range rule.Inspections {
 		restriction(keyInspect, in.Source, "by "+in.URL)
 	}
+	if x.To.Name == wire.Agent {
+		x.agentTerms(target, rule)
+	}
 }
 
 func listed(names []string) string { return "[" + strings.Join(names, ", ") + "]" }

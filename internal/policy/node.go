@@ -68,6 +68,8 @@ type ToolEntry struct {
 	Inspect    *Inspection `json:"inspect,omitzero"`
 	RecordOnly []string    `json:"record_only,omitzero"`
 
+	Agent *AgentTerms `json:"agent,omitzero"` // set if the entry is a node's agent key
+
 	at place
 }
 
@@ -75,10 +77,17 @@ func (t *ToolEntry) covers(name string) bool {
 	return wire.Namespace(t.Glob) == wire.Namespace(name) && match(t.Glob, name)
 }
 
-func (t *ToolEntry) source(key string) Source {
+// path says where the entry is under its node.
+func (t *ToolEntry) path() string {
+	if t.Agent != nil {
+		return keyAgent
+	}
 	prefix := wire.Namespace(t.Glob)
-	section := cmp.Or(strings.TrimSuffix(prefix, ":"), "tool") + "s"
-	return Source{section + "." + t.Glob[len(prefix):] + "." + key, t.at.lineOf(key), slices.Contains(t.RecordOnly, key)}
+	return cmp.Or(strings.TrimSuffix(prefix, ":"), "tool") + "s." + t.Glob[len(prefix):]
+}
+
+func (t *ToolEntry) source(key string) Source {
+	return Source{t.path() + "." + key, t.at.lineOf(key), slices.Contains(t.RecordOnly, key)}
 }
 
 // restrict adds what an entry demands of each call.
@@ -92,6 +101,9 @@ func (r *Rule) restrict(t *ToolEntry) {
 	}
 	if t.Approval != nil || t.Disclose != nil {
 		r.Binding = wire.Exact
+	}
+	if t.Agent != nil {
+		r.agent = append(r.agent, t.Agent)
 	}
 	if t.Rate != nil {
 		r.Rates = append(r.Rates, Rate{t.source(keyRate), t.Rate.Calls, t.Rate.Per})

@@ -170,28 +170,33 @@ func (r *reader) node(node field) *entry {
 			recordOnly = r.recordOnly(f, fields)
 		case "tools", "prompts", "resources", "methods":
 			for _, tool := range r.mapping(f) {
-				t := r.tool(sectionOf(f.key), tool)
-				if t.Effect == wire.Critical {
-					e.criticalLine = tool.line
-				}
-				e.Tools = append(e.Tools, t)
+				in := sectionOf(f.key)
+				e.add(r.entryOf(in, tool, r.known(tool, in.keys)))
 			}
-			slices.SortFunc(e.Tools, compareTools)
+		case keyAgent:
+			e.add(r.agent(f))
 		}
 	}
+	slices.SortFunc(e.Tools, compareTools)
 	if e.Inspect != nil {
 		e.Inspect.RecordOnly = slices.Contains(recordOnly, keyInspect)
 	}
 	return e
 }
 
-func (r *reader) tool(in section, tool field) ToolEntry {
+func (e *entry) add(t ToolEntry) {
+	if t.Effect == wire.Critical {
+		e.criticalLine = t.at.line
+	}
+	e.Tools = append(e.Tools, t)
+}
+
+func (r *reader) entryOf(in section, tool field, fields []field) ToolEntry {
 	ifEmpty := "a " + in.noun + "'s list cannot be empty; name at least one, or remove the key to lift the restriction"
 	glob, err := in.spell(tool.key)
 	if err != nil {
 		r.addf(tool.line, codeName, "%v", err)
 	}
-	fields := r.known(tool, in.keys)
 	t := ToolEntry{Glob: in.namespace + glob, at: placeOf(tool, fields)}
 	for _, f := range fields {
 		switch f.key {

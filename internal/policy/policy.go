@@ -154,7 +154,9 @@ func autoUpdater(entries []*entry) *entry {
 	return auto
 }
 
-func compareTools(a, b ToolEntry) int { return strings.Compare(a.Glob, b.Glob) }
+func compareTools(a, b ToolEntry) int {
+	return cmp.Or(strings.Compare(a.Glob, b.Glob), strings.Compare(a.path(), b.path()))
+}
 
 // toSet sorts list in place and drops its repeats.
 func toSet(list []string) []string {

@@ -32,6 +32,7 @@ type Rule struct {
 	Rates       []Rate
 	Inspections []Inspection
 	conditions  []condition
+	agent       []*AgentTerms
 
 	barred []string // would be in Channels, but demand more trust
 }

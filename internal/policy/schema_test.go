@@ -17,7 +17,7 @@ func TestSchemaHasTheParsersKeysAndValues(t *testing.T) {
 	defs, doc := root.Get("$defs"), manual(t)
 	for name, keys := range map[string][]string{
 		"": fileKeys, "node": nodeKeys, "tool": toolKeys, "prompt": promptKeys, "resource": resourceKeys, "method": methodKeys,
-		"channel": channelKeys, "operator": operatorKeys, "inspect": inspectKeys,
+		"channel": channelKeys, "operator": operatorKeys, "inspect": inspectKeys, "agent": agentKeys, "receives": receivesKeys,
 	} {
 		def := defs.Get(name)
 		if name == "" {
@@ -51,6 +51,7 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 		"nodes:", head, head+"  Bank:", head+"version: 2", inNode, inNode+"trust: high", inNode+"updates: never", inNode+"roles: a b", inNode+"digests: x",
 		inNode+"record_only: when", inNode+"inspect: {}", inNode+"inspect: {url: 'unix:/a', send: [results]}", inNode+"inspect: {url: a}",
 		inTool+"roles: []", inTool+"roles:", inTool+"rate: 10", inTool+"rate: 10/h", inTool+"approval: true", inTool+"when: [a]", inTool+"effect: none",
+		inNode+"agent: {push: []}", inNode+"agent: {push: hooks}", inNode+"agent: {receives: {max_bytes: 1k}}", inNode+"agent: {receives: {parts: image}}", inNode+"agent: {receives: }",
 		inTool+"binding: exact", inTool+"record_only: roles", head+"operators: {a: {rights: all}}",
 	) {
 		var document any

@@ -11,9 +11,11 @@ import (
 // The keys of each kind of mapping. A test holds the JSON Schema to them.
 var (
 	fileKeys     = []string{"version", "trust_domain", "nodes", "channels", "operators"}
-	nodeKeys     = []string{"channels", "roles", "tenant", "updates", "digests", "publisher", "trust", "min_trust", keyInspect, "record_only", "tools", "prompts", "resources", "methods"}
+	nodeKeys     = []string{"channels", "roles", "tenant", "updates", "digests", "publisher", "trust", "min_trust", keyInspect, "record_only", "tools", "prompts", "resources", "methods", keyAgent}
 	promptKeys   = []string{"effect", "binding", "channels", "roles", keyWhen, "message", keyApproval, "disclose", keyRate, keyInspect, "record_only"}
 	toolKeys     = slices.Concat(promptKeys, []string{"examples"})
+	agentKeys    = slices.Concat(toolKeys, []string{keyPush, keyReceives, keyContexts})
+	receivesKeys = []string{"parts", "media_types", "max_bytes"}
 	resourceKeys = []string{"channels", "roles"}
 	methodKeys   = []string{"effect", "channels", "roles"}
 	channelKeys  = []string{"min_trust"}
@@ -30,6 +32,8 @@ type section struct {
 
 func sectionOf(key string) section {
 	switch key {
+	case keyAgent:
+		return section{"agent", "", toolGlob, agentKeys}
 	case "prompts":
 		return section{"prompt", wire.PromptPrefix, promptGlob, promptKeys}
 	case "resources":

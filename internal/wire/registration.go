@@ -1,17 +1,29 @@
 package wire
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
+
+const (
+	// Agent names the one capability of an A2A agent. No request selects a skill, so none is permitted alone.
+	Agent = "agent"
+
+	// A2A stands in an agent's registration for the versions of MCP.
+	A2A = "a2a"
+)
+
+// IsAgent reports whether the instance speaks A2A, and not MCP.
+func (t Target) IsAgent() bool { return slices.Contains(t.Versions, A2A) }
 
 // A Registration is what one instance offers, and where.
 type Registration struct {
 	Address   string           `json:"address"`
 	Boot      string           `json:"boot"`
 	Channels  []string         `json:"channels,omitempty"` // narrows the node's grant
-	Versions  []string         `json:"versions"`           // of MCP, as the upstream speaks them
+	Versions  []string         `json:"versions"`           // of MCP, as the upstream speaks them, or A2A alone
 	Tools     []Tool           `json:"tools"`
 	Prompts   []jsontext.Value `json:"prompts,omitempty"`  // the entries of prompts/list
 	Resources bool             `json:"resources,omitzero"` // whether the server has any to offer

@@ -57,15 +57,14 @@ func (c *Card) Call(arguments strictjson.Value, messageID string) (*Request, err
 
 // ToolResult turns the answer to a request from Call into the result of an MCP tool.
 func (r *Request) ToolResult(resp *hop.Response) (jsonrpc.Object, error) {
-	if refusal := RefusalIn(resp); refusal != nil {
-		return mcp.ToolRefusal(refusal), nil
-	}
 	body, err := readWhole(resp)
 	if err != nil {
 		return jsonrpc.Object{}, err
 	}
 	e := r.readEvent(resp.Status, body)
-	switch {
+	switch refusal := ReadRefusal(body); {
+	case refusal != nil:
+		return mcp.ToolRefusal(refusal), nil
 	case e.IsError:
 		return toolError(cmp.Or(e.root.Get("error").Get("message").Text(), e.root.Get("message").Text(), http.StatusText(resp.Status))), nil
 	case e.State == "" && !isSet(e.subject.Get("messageId")):

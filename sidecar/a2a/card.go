@@ -72,6 +72,14 @@ func (c *Card) endpoint(form Form) (endpoint, bool) {
 	return endpoint{}, false
 }
 
+// Forms names the versions and bindings of the agent that the mesh enforces, best first.
+func (c *Card) Forms() (names []string) {
+	for _, e := range c.endpoints {
+		names = append(names, e.Version+" "+e.Binding)
+	}
+	return names
+}
+
 // Base returns the path at which the agent takes r's form. It refuses any tenant
 // but the card's, since that would select another agent behind the same address.
 func (c *Card) Base(r *Request) (string, error) {

@@ -5,15 +5,13 @@ import (
 
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
+	"irca/internal/wire"
 )
 
 const (
-	// Capability is the name of an agent's one capability. No request selects a skill, so none is permitted alone.
-	Capability = "agent"
-
 	cardKey = "irca/card"
-	// nowhere stands for the address in a definition's card, so that all replicas have one digest.
-	nowhere = "http://agent.invalid"
+	// Nowhere stands for the address in a definition's card, so that all replicas have one digest.
+	Nowhere = "http://agent.invalid"
 
 	inputSchema = `{"type":"object","properties":{` +
 		`"message":{"type":"string","description":"What to ask or tell the agent"},` +
@@ -25,17 +23,20 @@ const (
 )
 
 // Definition returns the agent as a tool for the registry. The skills are in its
-// description, to be indexed and read. It holds the card that callers get, so
+// description to be read, and apart to be searched one by one. It holds the card that callers get, so
 // that its digest covers every word of that.
 func (c *Card) Definition() []byte {
 	name := c.value.Get("name").Text()
 	lines := []string{name + ": " + c.value.Get("description").Text()}
+	var skills [][]byte
 	for skill := range c.value.Get("skills").Elements() {
+		skills = append(skills, pick(skill, "name", "description", "tags", "examples").JSON())
 		lines = append(lines, "- "+skill.Get("name").Text()+": "+skill.Get("description").Text()+
 			listed(" Tags: ", skill.Get("tags"), ", ")+listed(" Examples: ", skill.Get("examples"), "; "))
 	}
-	return jsonrpc.Object{}.WithText("name", Capability).WithText("title", name).WithText("description", strings.Join(lines, "\n")).
-		With("inputSchema", []byte(inputSchema)).With("_meta", jsonrpc.Object{}.With(cardKey, c.For(nowhere, true)).JSON()).JSON()
+	return jsonrpc.Object{}.WithText("name", wire.Agent).WithText("title", name).WithText("description", strings.Join(lines, "\n")).
+		With("inputSchema", []byte(inputSchema)).With("skills", jsonrpc.Array(skills...)).
+		With("_meta", jsonrpc.Object{}.With(cardKey, c.For(Nowhere, true)).JSON()).JSON()
 }
 
 func listed(label string, array strictjson.Value, separator string) string {

@@ -2,6 +2,8 @@ package a2a
 
 import (
 	"crypto/sha256"
+	"maps"
+	"slices"
 	"strings"
 
 	"irca/internal/jsonrpc"
@@ -9,10 +11,39 @@ import (
 	"irca/sidecar/mcp"
 )
 
-// Canonical returns the bytes that a DET's digest covers: everything that To
-// sends on, but for the JSON-RPC id, the trace and the choice of media type.
-// The keys are in canonical order, and no request of MCP has these.
+// Canonical returns the bytes that a DET's digest covers, as det.Canonical would write them. They are also
+// what an approver is shown and what the gateway discloses from, so they have the Arguments beside the request.
 func (r *Request) Canonical() []byte {
+	members := map[string][]byte{"request": r.written(r.content())}
+	for name, value := range r.Arguments().Members() {
+		members[name] = value.AppendCanonical(nil)
+	}
+	var params jsonrpc.Object
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		params = params.With(name, members[name])
+	}
+	return jsonrpc.Object{}.WithText("method", "a2a/"+string(r.Operation)).With("params", params.JSON()).JSON()
+}
+
+// Fingerprint is equal for a request and its repeat. It leaves metadata out,
+// because clients put something new there at each retry.
+func (r *Request) Fingerprint() [sha256.Size]byte {
+	return sha256.Sum256(r.written(r.content("metadata")))
+}
+
+// content returns the parameters without some keys of theirs and of the message's. It never has the
+// messageId, which is the call's idempotency key and no more a part of it than any other key is.
+func (r *Request) content(without ...string) strictjson.Value {
+	if !r.Operation.IsSend() {
+		return r.Params
+	}
+	message := omit(r.Params.Get("message"), append(without, "messageId")...)
+	return parsed(omit(r.Params, append(without, "message")...).With("message", message.JSON()))
+}
+
+// written returns all that To sends on with params, but for the JSON-RPC id, the trace and the
+// choice of media type. The keys are in canonical order.
+func (r *Request) written(params strictjson.Value) []byte {
 	var extensions []string
 	for _, name := range extensionsHeaders {
 		for _, f := range only(r.header, name) {
@@ -20,16 +51,7 @@ func (r *Request) Canonical() []byte {
 		}
 	}
 	return jsonrpc.Object{}.WithText("a2a", r.Version).WithText("binding", r.Binding).With("extensions", mcp.Strings(extensions)).
-		WithText("operation", string(r.Operation)).With("params", r.Params.AppendCanonical(nil)).WithText("path", r.path).JSON()
-}
-
-// Fingerprint is equal for a request and its repeat. It leaves metadata out,
-// because clients put something new there at each retry.
-func (r *Request) Fingerprint() [sha256.Size]byte {
-	params := omit(r.Params, "metadata", "message").With("message", omit(r.Params.Get("message"), "metadata").JSON())
-	repeat := *r
-	repeat.Params = parsed(params)
-	return sha256.Sum256(repeat.Canonical())
+		WithText("operation", string(r.Operation)).With("params", params.AppendCanonical(nil)).WithText("path", r.path).JSON()
 }
 
 // Arguments returns what a policy's rules read. It is the same in every form,

@@ -12,6 +12,9 @@ import (
 	"irca/sidecar/mcp"
 )
 
+// SeekingHeader tells an ingress that another instance may have a send's context, so that it is not to begin one.
+const SeekingHeader = "Irca-Seeking"
+
 const (
 	versionHeader          = "A2A-Version"
 	extensionsHeader       = "A2A-Extensions"

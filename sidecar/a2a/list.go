@@ -28,10 +28,9 @@ const (
 // List reads all of the agent's pages under the caller's filters, and its own
 // token is the number of the caller's tasks that came before.
 func (r *Request) List(ctx context.Context, agent hop.Handler, base string, owns func(task string) (bool, error)) (*hop.Response, error) {
-	size, sizeErr := wholeNumber(firstSet(r.Params, "pageSize", "page_size"))
-	skip, skipErr := wholeNumber(firstSet(r.Params, "pageToken", "page_token"))
-	if size = cmp.Or(size, defaultPageSize); sizeErr != nil || skipErr != nil || size > maxPageSize {
-		return nil, invalidParams.fault("pageSize must be from 1 to %d, and pageToken that of an earlier page", maxPageSize)
+	skip, size, err := r.window()
+	if err != nil {
+		return nil, err
 	}
 	var tasks [][]byte
 	own, token, bytes := map[string]bool{}, "", 0
@@ -62,6 +61,16 @@ func (r *Request) List(ctx context.Context, agent hop.Handler, base string, owns
 		}
 	}
 	return nil, wire.Refuse(wire.TooLarge, "the list is too long to read: narrow it with contextId, status or statusTimestampAfter")
+}
+
+// window returns which of the caller's tasks a list asks for.
+func (r *Request) window() (skip, size int, err error) {
+	size, sizeErr := wholeNumber(firstSet(r.Params, "pageSize", "page_size"))
+	skip, skipErr := wholeNumber(firstSet(r.Params, "pageToken", "page_token"))
+	if sizeErr != nil || skipErr != nil || size > maxPageSize {
+		return 0, 0, invalidParams.fault("pageSize must be from 1 to %d, and pageToken that of an earlier page", maxPageSize)
+	}
+	return skip, cmp.Or(size, defaultPageSize), nil
 }
 
 func listResult(tasks [][]byte, skipped, size, total int) []byte {

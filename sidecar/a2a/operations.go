@@ -65,6 +65,9 @@ const (
 // IsSend reports whether the operation gives the agent a message.
 func (o Operation) IsSend() bool { return o == Send || o == SendStreaming }
 
+// IsCall reports whether the operation brings the agent something of the caller's, and so needs a DET of its own.
+func (o Operation) IsCall() bool { return o.IsSend() || o == CreatePush }
+
 // HasEffect reports whether the operation may change anything. The others only read.
 func (o Operation) HasEffect() bool {
 	return o.IsSend() || o == CancelTask || o == CreatePush || o == DeletePush

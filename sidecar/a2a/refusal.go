@@ -63,6 +63,8 @@ type fault struct {
 	errorType
 	refusal *wire.Refusal
 	status  int // if HTTP itself prescribes one
+
+	elsewhere bool // another instance may have what this one lacks
 }
 
 func (f *fault) Error() string { return f.refusal.Error() }
@@ -78,12 +80,18 @@ func noSuchMethod() error { return methodNotFound.fault("A2A has no such method 
 
 // NoSuchTask is the one answer for a task that does not exist and for another caller's.
 func NoSuchTask() error {
-	return taskNotFound.of(wire.Refuse(wire.NotFound, "the task was not found"))
+	return &fault{errorType: taskNotFound, refusal: wire.Refuse(wire.NotFound, "the task was not found"), elsewhere: true}
 }
 
 // NoSuchContext is the answer for another caller's context.
-func NoSuchContext() error {
-	return invalidParams.of(wire.Refuse(wire.NotFound, "that contextId cannot be used: leave it out to start a new context"))
+func NoSuchContext() error { return noSuchContext(false) }
+
+// NoContextHere is the same answer for a context that nobody has at this instance.
+func NoContextHere() error { return noSuchContext(true) }
+
+func noSuchContext(elsewhere bool) error {
+	refusal := wire.Refuse(wire.NotFound, "that contextId cannot be used: leave it out to start a new context")
+	return &fault{errorType: invalidParams, refusal: refusal, elsewhere: elsewhere}
 }
 
 // NoPush is the answer for a request that UsesPush where the policy does not allow it.
@@ -102,24 +110,36 @@ func (r *Request) Refuse(err error) *hop.Response {
 	resp := r.fail(f)
 	if !prescribed {
 		resp.Header.Set(mcp.RefusalHeader, string(f.refusal.Reason))
-	} else if f.errorType == taskNotFound {
+	} else if f.elsewhere {
 		resp.Header.Set(mcp.ElsewhereHeader, "maybe")
 	}
 	return resp
 }
 
+// RefusalEvent returns a refusal as the data of an event in r's stream.
+func (r *Request) RefusalEvent(refusal *wire.Refusal) []byte {
+	return r.errorOf(typeOf(refusal.Reason).of(refusal))
+}
+
 func (r *Request) fail(f *fault) *hop.Response {
+	switch {
+	case r.isTagged() && r.Operation.Streams(): // a2a-go's 0.3 client takes any other answer for an empty stream
+		return hop.Reply(http.StatusOK, mcp.EventStream, appendEvent(nil, r.errorOf(f)))
+	case r.Binding == JSONRPC:
+		return hop.Reply(cmp.Or(f.status, http.StatusOK), mcp.JSON, r.errorOf(f))
+	}
+	return hop.Reply(cmp.Or(f.status, f.httpStatus), mcp.JSON, r.errorOf(f))
+}
+
+func (r *Request) errorOf(f *fault) []byte {
 	message := f.refusal.Error() + " (id " + f.refusal.ID + ")"
 	data := describe(f.refusal)
 	if !r.isTagged() { // a2a-go reads the metadata of this domain only
 		data = jsonrpc.Array(jsonrpc.Object{}.WithText("@type", "type.googleapis.com/google.rpc.ErrorInfo").
 			WithText("reason", f.reason).WithText("domain", "a2a-protocol.org").With("metadata", data).JSON())
 	}
-	if r.isTagged() && r.Operation.Streams() { // a2a-go's 0.3 client takes any other answer for an empty stream
-		return hop.Reply(http.StatusOK, mcp.EventStream, appendEvent(nil, jsonrpc.Error(r.ID, f.code, message, data)))
-	}
 	if r.Binding == JSONRPC {
-		return hop.Reply(cmp.Or(f.status, http.StatusOK), mcp.JSON, jsonrpc.Error(r.ID, f.code, message, data))
+		return jsonrpc.Error(r.ID, f.code, message, data)
 	}
 	status := cmp.Or(f.status, f.httpStatus)
 	body := jsonrpc.Object{}.With("error", jsonrpc.Object{}.With("code", []byte(strconv.Itoa(status))).
@@ -127,7 +147,7 @@ func (r *Request) fail(f *fault) *hop.Response {
 	if r.Version == Legacy {
 		body = body.WithText("type", f.name).WithText("message", message)
 	}
-	return hop.Reply(status, mcp.JSON, body.JSON())
+	return body.JSON()
 }
 
 // describe uses strings alone, as ErrorInfo's metadata must.
@@ -142,17 +162,8 @@ func describe(refusal *wire.Refusal) []byte {
 	return data.JSON()
 }
 
-// RefusalIn returns the refusal in an ingress's response, whose body can then
-// be read again. It returns nil for an agent's answer and for A2A's own errors.
-func RefusalIn(resp *hop.Response) *wire.Refusal {
-	if resp.Header.Get(mcp.RefusalHeader) == "" {
-		return nil
-	}
-	body, _ := readWhole(resp) // what is cut short does not parse
-	return readRefusal(body)
-}
-
-func readRefusal(body []byte) *wire.Refusal {
+// ReadRefusal returns the refusal in a body that Refuse made, or nil.
+func ReadRefusal(body []byte) *wire.Refusal {
 	root, _ := strictjson.Parse(bytes.TrimPrefix(body, []byte(eventPrefix)))
 	data := firstSet(root.Get("error"), "data", "details")
 	for detail := range data.Elements() {

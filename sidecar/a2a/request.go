@@ -1,7 +1,10 @@
 package a2a
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,6 +18,9 @@ import (
 )
 
 const (
+	// Path is an agent's base at its ingress.
+	Path = "/a2a"
+
 	// CardPath is where an agent's card is, under its base.
 	CardPath = "/.well-known/agent-card.json"
 
@@ -230,6 +236,27 @@ func (r *Request) UsesPush() bool { return len(r.Push) > 0 || r.Operation.isAbou
 
 // TraceID returns the W3C trace id that the request carries, or "".
 func (r *Request) TraceID() string { return new(mcp.Message).TraceID(r.header) }
+
+// Traced returns r with the trace context of an MCP request, which has it in _meta or in its header.
+func (r *Request) Traced(meta strictjson.Value, header hop.Header) *Request {
+	traced := *r
+	traced.header = slices.Clone(r.header)
+	for _, name := range []string{"Traceparent", "Tracestate", "Baggage"} {
+		value := cmp.Or(meta.Get(strings.ToLower(name)).Text(), header.Get(name))
+		if value != "" && !strings.ContainsFunc(value, func(c rune) bool { return c < ' ' || c > '~' }) {
+			traced.header.Set(name, value)
+		}
+	}
+	return &traced
+}
+
+// IdempotencyKey returns the messageId, or its hash if it is too long for a key.
+func (r *Request) IdempotencyKey() string {
+	if len(r.MessageID) <= wire.MaxIdempotencyKey {
+		return r.MessageID
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(r.MessageID)))
+}
 
 // To returns the request as it may move on to a base: with the body that was
 // checked, and only the headers that are traces or that Canonical covers.

@@ -145,7 +145,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, head, body string) {
 		r, err := Parse(written(head, body), base)
 		if err != nil {
-			if readRefusal(must(io.ReadAll(r.Refuse(err).Body))) == nil {
+			if ReadRefusal(must(io.ReadAll(r.Refuse(err).Body))) == nil {
 				t.Fatalf("%v is not recognised", err)
 			}
 			return

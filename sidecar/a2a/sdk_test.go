@@ -92,7 +92,7 @@ func TestRefusalsReachTheClientAndAreRecognised(t *testing.T) {
 					t.Errorf("%s became %v", reason, err)
 				}
 			}
-			if got := RefusalIn(g.last.Refuse(refusal)); !reflect.DeepEqual(got, refusal) {
+			if got := ReadRefusal(must(io.ReadAll(g.last.Refuse(refusal).Body))); !reflect.DeepEqual(got, refusal) {
 				t.Errorf("%v was recognised as %v", refusal, got)
 			}
 		}

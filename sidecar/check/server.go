@@ -3,10 +3,13 @@ package check
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"irca/internal/wire"
 	"irca/sidecar"
+	"irca/sidecar/a2a"
 	"irca/sidecar/mcp"
 	"irca/sidecar/upstream"
 )
@@ -31,19 +34,34 @@ func (s *server) upstream(ctx context.Context) Result {
 	defer server.Close()
 	ctx, cancel := context.WithTimeout(ctx, upstreamTimeout)
 	defer cancel()
-	version, tools, err := upstream.Probe(ctx, server)
+	found, err := probe(ctx, server)
 	switch {
 	case err == nil:
 		s.isUp = true
-		return ok("it speaks MCP %s; tools on its first page: %d", version, tools)
+		return ok("%s", found)
 	case s.Upstream == "":
 		return advised(err, "run the command by hand, and see its standard error above; it gets few variables unless --env or --env-file passes them")
 	case wire.IsRefusal(err, wire.UpstreamUnavailable):
 		return advised(err, "correct the credential or the host name, and check again")
+	case errors.Is(err, upstream.ErrNoCard):
+		return advised(err, "give --upstream the URL below which the agent has "+a2a.CardPath+", or that of the card itself")
 	case errors.Is(err, mcp.ErrRejected):
 		return advised(err, "give --upstream the path of the server's MCP endpoint, which is often /mcp or /sse")
 	}
 	return advised(err, "start the server, and check the scheme, host, port and path in --upstream")
+}
+
+func probe(ctx context.Context, server upstream.Upstream) (found string, err error) {
+	agent, isAgent := server.(*upstream.Agent)
+	if !isAgent {
+		version, tools, err := upstream.Probe(ctx, server)
+		return fmt.Sprintf("it speaks MCP %s; tools on its first page: %d", version, tools), err
+	}
+	card, err := agent.Probe(ctx)
+	if err != nil {
+		return "", err
+	}
+	return "it speaks A2A " + strings.Join(card.Forms(), ", "), nil
 }
 
 func (s *server) exposure(ctx context.Context) Result {

@@ -122,6 +122,9 @@ func (c *call) round(in input) (answer jsonrpc.Frame, err error) {
 
 // attempt speaks to the server in the newest era that it knows.
 func (c *call) attempt(l link, in input) (jsonrpc.Frame, error) {
+	if l.Target.IsAgent() { // its card could not be read a moment ago
+		return jsonrpc.Frame{}, hop.ErrNotSent
+	}
 	if slices.Contains(l.Target.Versions, mcp.Modern) {
 		v := &conversation{Session: &mcp.Session{Version: mcp.Modern}}
 		return c.exchange(l, v, c.request(v, v.NextID(), in, l.Mirrors))

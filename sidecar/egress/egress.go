@@ -1,5 +1,5 @@
-// Package egress is the local agent's door to the mesh: MCP endpoints behind
-// which it discovers, gets DETs and calls other nodes over mTLS.
+// Package egress is the local agent's door to the mesh: MCP and A2A endpoints
+// behind which it discovers, gets DETs and calls other nodes over mTLS.
 package egress
 
 import (
@@ -112,6 +112,9 @@ func CheckPath(path string) error {
 }
 
 func (e *Egress) serve(ctx context.Context, req *hop.Request, pipe string) *hop.Response {
+	if strings.HasPrefix(req.Path, PathAgents) {
+		return e.serveAgent(ctx, req)
+	}
 	path, query, _ := strings.Cut(req.Path, "?")
 	path = strings.TrimSuffix(path, "/")
 	if err := CheckPath(path); err != nil {

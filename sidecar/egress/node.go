@@ -34,6 +34,9 @@ func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *h
 	}
 
 	send := func(l link) (*hop.Response, error) {
+		if l.Target.IsAgent() {
+			return nil, d.absent()
+		}
 		out := mcp.Forward(r.http)
 		if sticky {
 			out.Header.Set(mcp.SessionHeader, session)
@@ -53,10 +56,7 @@ func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *h
 	if sought := r.sought(); sought != "" && !sticky && d.IdempotencyKey == "" {
 		resp, err = e.seek(ctx, d, node, sought, send)
 	} else {
-		err = e.deliver(ctx, d, func(l link) (err error) {
-			resp, err = send(l)
-			return err
-		})
+		resp, err = e.fetch(ctx, d, send)
 	}
 	switch {
 	case err == nil:

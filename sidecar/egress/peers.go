@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"irca/internal/hop"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
+	"irca/sidecar/a2a"
 	"irca/sidecar/mcp"
 	"irca/xds"
 )
@@ -104,7 +106,11 @@ func (l link) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 		return nil, err
 	}
 	message, _ := strictjson.Parse(body)
-	if refusal := mcp.RefusalIn(message); refusal != nil {
+	refusal := mcp.RefusalIn(message)
+	if strings.HasPrefix(req.Path, a2a.Path) {
+		refusal = a2a.ReadRefusal(body)
+	}
+	if refusal != nil {
 		return nil, refusal
 	}
 	return nil, fmt.Errorf("instance %s sent a refusal that cannot be read", l.Target.Instance)

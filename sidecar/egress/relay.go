@@ -2,6 +2,7 @@ package egress
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strconv"
 
@@ -13,6 +14,11 @@ import (
 
 // relay starts c, or resumes the held call that its request continues.
 func (e *Egress) relay(ctx context.Context, c *call) (*hop.Response, error) {
+	if c.name == wire.Agent {
+		if resp, err := e.callAgent(ctx, c); !errors.Is(err, errNoAgent) {
+			return resp, err
+		}
+	}
 	t := &turn{ctx: ctx, request: c.first}
 	var err error
 	if t.call, err = e.questions.resume(c); err != nil {

@@ -46,10 +46,23 @@ func (r request) sought() string {
 	return cmp.Or(r.Related, r.http.Header.Get(mcp.LastEventHeader))
 }
 
+func soughtKey(node, sought string) [sha256.Size]byte {
+	return sha256.Sum256([]byte(node + " " + sought))
+}
+
+// fetch delivers to any instance.
+func (e *Egress) fetch(ctx context.Context, d delivery, send func(link) (*hop.Response, error)) (resp *hop.Response, err error) {
+	err = e.deliver(ctx, d, func(l link) (err error) {
+		resp, err = send(l)
+		return err
+	})
+	return resp, err
+}
+
 // seek delivers to the one instance that knows what is sought. Its ledger is the only
 // record, so an egress that does not remember asks each in turn: the others run nothing.
 func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send func(link) (*hop.Response, error)) (*hop.Response, error) {
-	key := sha256.Sum256([]byte(node + " " + sought))
+	key := soughtKey(node, sought)
 	d.Instance = e.peers.whereabouts.get(key)
 	var absent *hop.Response
 	instances := 0
@@ -75,7 +88,7 @@ func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send
 			return nil, err
 		}
 		instances = max(instances, asked.Instances)
-		absent, d.Unused = hop.Reply(resp.Status, mcp.JSON, body), asked.DecisionID
+		absent, d.Unused = hop.Reply(resp.Status, resp.Header.Get("Content-Type"), body), asked.DecisionID
 		if d.Instance, d.without = "", append(d.without, asked.Target.Instance); len(d.without) == maxSought {
 			return absent, nil
 		}

@@ -20,35 +20,17 @@ var (
 	errNotAccepted = errors.New("its definition is not accepted")
 )
 
-// findNeeds turns what a request names into what its caller must be able to reach.
-func (g *Guard) findNeeds(p *Pass) error {
-	m := p.message
-	for _, uri := range m.URIs {
-		if len(uri) > policy.MaxURI {
-			return wire.Refuse(wire.TooLarge, "the URI is longer than %d bytes", policy.MaxURI)
-		}
-		p.needs = append(p.needs, wire.ResourcePrefix+uri)
+// absent is the answer to a request in a protocol that the upstream does not speak.
+func (p *Pass) absent(cause string) error {
+	if p.Tool == nil {
+		return wire.Absent(p.guard.Node, cause)
 	}
-	for _, name := range m.Prompts {
-		p.needs = append(p.needs, wire.PromptPrefix+name)
-	}
-	for _, id := range m.Tasks {
-		name, err := p.startedBy(id)
-		if err != nil {
-			return err
-		}
-		p.needs = append(p.needs, name)
-	}
-	if m.Related == "" {
-		return nil
-	}
-	_, err := p.startedBy(m.Related)
-	return err
+	return wire.Absent(p.Claims.Action, cause)
 }
 
 // startedBy returns the capability that started a task of the pass's caller.
 func (p *Pass) startedBy(task string) (string, error) {
-	name, err := p.guard.Ledger.TaskOf(p.peer.Name, task)
+	name, err := p.guard.Ledger.TaskOf(p.owner(), task)
 	if err == nil && name == "" {
 		return "", mcp.NoSuchTask()
 	}
@@ -58,21 +40,15 @@ func (p *Pass) startedBy(task string) (string, error) {
 // permitsNeeds gives for what is hidden the answer that its absence would get.
 func (g *Guard) permitsNeeds(s *xds.State, p *Pass) error {
 	for _, name := range p.needs {
-		err := g.reachesName(s, p, name)
-		uri, isResource := strings.CutPrefix(name, wire.ResourcePrefix)
-		switch {
+		switch err := g.reachesName(s, p, name); {
 		case err == nil:
-			continue
 		case errors.Is(err, policy.ErrAmbiguousURI):
 			return wire.Refuse(wire.Malformed, "%v", err)
 		case errors.Is(err, policy.ErrRevoked):
 			return wire.Refuse(wire.Revoked, "access to %s is revoked; ask an operator", g.capability(name)).Because(err.Error())
-		case isResource:
-			return p.message.NoSuchResource(uri, err.Error())
-		case len(p.message.Tasks) > 0:
-			return wire.Refuse(wire.PolicyDenied, "the policy no longer allows the call that started this task; ask an operator").Because(err.Error())
+		default:
+			return p.message.hidden(name, err)
 		}
-		return mcp.NoSuchPrompt(err.Error())
 	}
 	return nil
 }

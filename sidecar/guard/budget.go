@@ -24,7 +24,7 @@ func (p *Pass) pay() error {
 		return nil
 	}
 	g := p.guard
-	_, _, laterRound := p.round()
+	_, _, laterRound := p.message.round()
 	p.charge = &charge{Spend: wire.Spend{Caller: p.peer.Name, Name: p.Tool.Name, DecisionID: p.Claims.DecisionID, ApprovalID: p.Claims.ApprovalID, LaterRound: laterRound}}
 	var spent wire.Spent
 	var err error

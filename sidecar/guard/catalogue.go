@@ -11,6 +11,7 @@ import (
 	"irca/internal/policy"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
+	"irca/sidecar/a2a"
 	"irca/sidecar/mcp"
 	"irca/sidecar/schema"
 	"irca/xds"
@@ -58,7 +59,8 @@ func NewBareCapability(name string) *Tool {
 // A Catalogue is what the upstream offers. It never changes.
 type Catalogue struct {
 	Versions []string
-	Tools    []*Tool // of every namespace but methods, in the server's order
+	Tools    []*Tool   // of every namespace but methods, in the server's order
+	Card     *a2a.Card // nil unless it is an agent
 
 	listed map[[sha256.Size]byte]bool // the hash of each entry that the server listed, even if it was left out
 }

@@ -19,6 +19,7 @@ import (
 	"irca/internal/policy"
 	"irca/internal/rate"
 	"irca/internal/wire"
+	"irca/sidecar/a2a"
 	"irca/sidecar/ledger"
 	"irca/sidecar/mcp"
 	"irca/xds"
@@ -88,8 +89,19 @@ func New(config Config) *Guard {
 type Request struct {
 	Peer        *identity.Peer
 	Token, Salt string
-	Message     *mcp.Message
-	Resumed     *Origin // of the stream that it resumes, if any
+
+	Message *mcp.Message
+	Resumed *Origin // of the stream that it resumes, if any
+
+	Agent   *a2a.Request // in place of Message
+	Seeking bool         // another instance may have its context
+}
+
+func (r Request) message() message {
+	if r.Agent != nil {
+		return agentMessage{r.Agent, r.Seeking}
+	}
+	return mcpMessage{r.Message}
 }
 
 // Admit returns a pass or a refusal. The pass must be closed.
@@ -97,7 +109,7 @@ func (g *Guard) Admit(ctx context.Context, r Request) (*Pass, error) {
 	if !g.inflight.Enter(r.Peer.Name) {
 		return nil, wire.Refuse(wire.RateLimited, "%s has %d requests open at this instance; wait for some to finish", r.Peer.Name, g.inflight.Limit())
 	}
-	p := &Pass{guard: g, peer: r.Peer, message: r.Message, resumed: r.Resumed}
+	p := &Pass{guard: g, peer: r.Peer, message: r.message(), mcp: r.Message, resumed: r.Resumed}
 	if r.Resumed != nil {
 		p.needs = r.Resumed.Needs
 	}
@@ -111,7 +123,7 @@ func (g *Guard) Admit(ctx context.Context, r Request) (*Pass, error) {
 // Denied is a refusal with what was asked for, and the claims if their signature was good.
 type Denied struct {
 	error
-	message  *mcp.Message
+	message  message
 	claims   *det.Claims
 	revision uint64 // under which it was refused, if the checks came that far
 }
@@ -138,7 +150,7 @@ func (g *Guard) check(ctx context.Context, r Request, p *Pass) (err error) {
 	if err := g.catchUp(ctx, state, p); err != nil {
 		return err
 	}
-	if err := g.findNeeds(p); err != nil {
+	if err := p.message.findNeeds(p); err != nil {
 		return err
 	}
 	p.tie(ctx)
@@ -153,43 +165,30 @@ func (g *Guard) check(ctx context.Context, r Request, p *Pass) (err error) {
 		}
 	}
 	p.revision = state.Revision
-	if err := g.permitted(state, p); err != nil || p.Tool == nil {
+	if err := g.permitted(state, p); err != nil {
 		return err
 	}
 	if p.Claims.Effect == wire.Critical && now.Sub(state.Heard) > maxSilence {
 		return wire.Refuse(wire.StaleState, "%s is critical, and its ingress has not heard from the gateway in %v; try again later", p.Claims.Action, maxSilence)
 	}
-	switch r.Message.Method {
-	case mcp.MethodOutcome:
-		return nil
-	case mcp.MethodCallTool:
-		if err := p.Tool.Schema().Check(r.Message.Arguments()); err != nil {
-			return err
-		}
-	}
-	if p.rule = &g.offerOf(state, p.Tool).rule; !p.rule.Judges() && len(p.Claims.RestrictedParams) == 0 {
-		return nil
-	}
-	return p.judge(state, det.Arguments(r.Message.Method, r.Message.Params))
+	return p.message.vet(state, p)
 }
 
 // checkAction ties the token to this message.
 func (g *Guard) checkAction(r Request, p *Pass) error {
-	claims, m := p.Claims, r.Message
-	if err := m.Ungoverned(); err != nil {
+	claims, m := p.Claims, p.message
+	if err := m.ungoverned(claims.Action == g.sessionAction); err != nil {
 		return err
 	}
-	if m.Class() == mcp.Unknown && claims.Action == g.sessionAction {
-		return m.NoSuchMethod()
-	}
-	if !m.IsCall() {
+	name := m.capability()
+	if name == "" {
 		if claims.Action != g.sessionAction {
 			return wire.Refuse(wire.ParamsMismatch, "this DET permits %s, not a session; ask /authorize for one with \"node\"", claims.Action)
 		}
 		return nil
 	}
 	// Until the token is known to name this tool, nothing may depend on whether the tool exists.
-	if capability, err := wire.ParseCapability(claims.Action); err != nil || capability != (wire.Capability{Node: g.Node, Name: m.Capability()}) {
+	if capability, err := wire.ParseCapability(claims.Action); err != nil || capability != (wire.Capability{Node: g.Node, Name: name}) {
 		return wire.Refuse(wire.ParamsMismatch, "this DET permits %s and nothing else; get one for the call that you make", claims.Action)
 	}
 	if claims.Binding == wire.Scoped {
@@ -199,7 +198,7 @@ func (g *Guard) checkAction(r Request, p *Pass) error {
 	if err != nil {
 		return wire.Refuse(wire.ParamsMismatch, "the %s header must hold the salt of the DET's params_digest", det.SaltHeader)
 	}
-	if det.Digest(salt, det.Canonical(m.Method, m.Params)) != claims.ParamsDigest {
+	if det.Digest(salt, m.canonical()) != claims.ParamsDigest {
 		return wire.Refuse(wire.ParamsMismatch, "the arguments are not those that this DET was issued for; get a new DET for the new arguments")
 	}
 	return nil
@@ -208,9 +207,10 @@ func (g *Guard) checkAction(r Request, p *Pass) error {
 // catchUp waits for a state at least as new as the token, and finds the token's tool in it.
 func (g *Guard) catchUp(ctx context.Context, state *xds.State, p *Pass) error {
 	var current *offer
+	name := p.message.capability()
 	caughtUp := func(s *xds.State) bool {
-		if p.message.IsCall() {
-			current = g.offersUnder(s).byName[p.message.Capability()]
+		if name != "" {
+			current = g.offersUnder(s).byName[name]
 		}
 		// Pins travel without a revision, so a first catalogue may be callable before they arrive.
 		return s.Revision >= p.Claims.Revision && (len(s.Node.Pins) > 0 || s.Node.Policy == nil)
@@ -226,7 +226,7 @@ func (g *Guard) catchUp(ctx context.Context, state *xds.State, p *Pass) error {
 	if state.Node.Policy == nil {
 		return wire.Refuse(wire.PolicyDenied, "%s is no longer in the policy; ask an operator", g.Node)
 	}
-	if !p.message.IsCall() {
+	if name == "" {
 		return nil
 	}
 	if current == nil || current.Digest != p.Claims.SchemaDigest {

@@ -32,7 +32,7 @@ func (p *Pass) Inspection() (Inspection, error) {
 		rule, err := g.ruleOf(s, p.Tool.Name)
 		return Inspection{Services: rule.Inspections, Capability: p.Claims.Action, Wrote: p.Claims.Effect != wire.Read}, err
 	}
-	in := Inspection{Capability: p.action(), Wrote: p.Writes(), Ambient: len(p.needs) == 0 || p.message.Method == mcp.MethodListen}
+	in := Inspection{Capability: p.action(), Wrote: p.Writes(), Ambient: len(p.needs) == 0 || p.message.method() == mcp.MethodListen}
 	for _, name := range p.needs {
 		rule, err := g.ruleOf(s, name)
 		if err != nil {

@@ -24,20 +24,20 @@ func (p *Pass) Origin() Origin {
 	}
 	o := Origin{Needs: p.needs}
 	if p.Tool != nil {
-		o.Needs, o.Task = []string{p.Tool.Name}, p.message.MayStartTask()
+		o.Needs, o.Task = []string{p.Tool.Name}, p.mcp.MayStartTask()
 	}
 	if p.ticket != nil {
 		o.Claim, o.Decision = p.ticket.ID(), p.Claims.DecisionID
 	}
 	if o.Task || p.ticket != nil || p.isCounted() {
-		o.Request = jsonrpc.Key(p.message.ID)
+		o.Request = jsonrpc.Key(p.mcp.ID)
 	}
 	return o
 }
 
 // AwaitedID returns the jsonrpc.Key of the response that Answered and Started want, or "".
 func (p *Pass) AwaitedID() string {
-	if p.resumed == nil && p.ticket == nil && !p.isCounted() && (p.Tool == nil || !p.message.MayStartTask()) {
+	if p.resumed == nil && p.ticket == nil && !p.isCounted() && (p.Tool == nil || !p.mcp.MayStartTask()) {
 		return ""
 	}
 	return p.Origin().Request
@@ -53,7 +53,7 @@ func (p *Pass) Started(response jsonrpc.Frame, private bool) error {
 	if id == "" {
 		return nil
 	}
-	return p.guard.Ledger.AddTask(ledger.Task{ID: id, Caller: p.peer.Name, Capability: origin.Needs[0], Private: private})
+	return p.guard.Ledger.AddTask(ledger.Task{ID: id, Caller: p.owner(), Capability: origin.Needs[0], Private: private})
 }
 
 // answeredLate settles a write whose first stream ended without its answer. If that fails, the outcome stays unknown.

@@ -10,9 +10,7 @@ import (
 	"irca/identity"
 	"irca/identity/det"
 	"irca/internal/audit"
-	"irca/internal/jsonrpc"
 	"irca/internal/policy"
-	"irca/internal/strictjson"
 	"irca/internal/wire"
 	"irca/sidecar/ledger"
 	"irca/sidecar/mcp"
@@ -23,9 +21,12 @@ type Pass struct {
 	Claims *det.Claims
 	Tool   *Tool // nil unless the request is a call
 
+	Delegation *Delegation // nil unless the request is to an agent
+
 	guard   *Guard
 	peer    *identity.Peer
-	message *mcp.Message
+	message message
+	mcp     *mcp.Message // nil for an agent
 	resumed *Origin
 	needs   []string // what a request under a session's DET must reach; fixed before Enforce can see the pass
 	ctx     context.Context
@@ -56,13 +57,13 @@ func (p *Pass) Context() context.Context { return p.ctx }
 func (p *Pass) KeepsOutcome() bool { return p.ticket != nil }
 
 // Writes reports whether the request, once dispatched, may have an effect.
-func (p *Pass) Writes() bool { return p.KeepsOutcome() || p.message.ChangesTask() }
+func (p *Pass) Writes() bool { return p.KeepsOutcome() || p.message.changesTask() }
 
 func (p *Pass) record(event audit.Event) audit.Record {
 	record := p.Claims.Record(event, p.peer.Name, p.peer.Instance)
 	if record.Revision = p.revision; p.Tool == nil {
-		record.Capability, record.Detail = p.action(), cmp.Or(p.message.Method, "a resumed stream")
-		if p.message.ChangesTask() {
+		record.Capability, record.Detail = p.action(), p.message.method()
+		if p.message.changesTask() {
 			record.Effect = wire.Write
 		}
 	}
@@ -108,7 +109,10 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 		write = p.guard.Audit.Commit
 	}
 	if stored == nil {
-		if err := p.pay(); err != nil {
+		if err = p.pay(); err == nil {
+			err = p.takeContext()
+		}
+		if err != nil {
 			p.NotSent()
 			return nil, p.Refused(err)
 		}
@@ -132,7 +136,7 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 func (p *Pass) claim() ledger.Claim {
 	c := ledger.Claim{
 		Key:         ledger.Key{Caller: p.peer.Name, Capability: p.Claims.Action, IdempotencyKey: p.Claims.IdempotencyKey},
-		Fingerprint: fingerprint(p.message),
+		Fingerprint: p.message.fingerprint(),
 		DecisionID:  p.Claims.DecisionID,
 		FirstBoot:   p.Claims.FirstBoot,
 		Transient:   p.Claims.TransientKey,
@@ -141,37 +145,13 @@ func (p *Pass) claim() ledger.Claim {
 	if p.Claims.Actor != "" { // one actor's outcome is not another's
 		c.Fingerprint = sha256.Sum256(append(c.Fingerprint[:], p.Claims.Actor...))
 	}
-	if responses, state, later := p.round(); later {
+	if responses, state, later := p.message.round(); later {
 		round := sha256.Sum256(state.AppendCanonical(append(responses.AppendCanonical(nil), 0)))
 		c.Key.Round = string(round[:])
 	} else if p.Claims.Effect == wire.Critical && c.Transient {
 		c.Exclusive = duplicateWindow
 	}
 	return c
-}
-
-// round returns what a round after the first adds to the call.
-func (p *Pass) round() (responses, state strictjson.Value, later bool) {
-	responses, state = p.message.Params.Get("inputResponses"), p.message.Params.Get("requestState")
-	return responses, state, responses.Exists() || state.Exists()
-}
-
-// fingerprint leaves _meta out, because clients put something new there at each retry.
-func fingerprint(m *mcp.Message) [sha256.Size]byte {
-	arguments := m.Arguments()
-	if m.Class() == mcp.Unknown {
-		var params jsonrpc.Object
-		for name, value := range m.Params.Members() {
-			if name != "_meta" {
-				params = params.With(name, value.Raw())
-			}
-		}
-		arguments, _ = strictjson.Parse(params.JSON()) // made of values that have been parsed
-	}
-	if arguments.Kind() != strictjson.Object {
-		return sha256.Sum256([]byte("{}"))
-	}
-	return sha256.Sum256(arguments.AppendCanonical(nil))
 }
 
 // Lookup returns what became of the idempotency key in the pass's token.
@@ -256,8 +236,8 @@ func (g *Guard) Record(peer *identity.Peer, err error) error {
 	if denied, ok := errors.AsType[*Denied](err); ok && denied.claims != nil {
 		record = denied.claims.Record(audit.Refused, peer.Name, peer.Instance)
 		record.Revision = cmp.Or(denied.revision, g.State.State().Revision)
-	} else if ok && denied.message.IsCall() {
-		record.Capability = g.capability(denied.message.Capability())
+	} else if ok && denied.message.capability() != "" {
+		record.Capability = g.capability(denied.message.capability())
 	}
 	record.ID, record.Reason, record.Detail = refusal.ID, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
 	g.Audit.Refusal(&record)

@@ -9,7 +9,6 @@ import (
 	"irca/identity"
 	"irca/internal/policy"
 	"irca/internal/wire"
-	"irca/sidecar/mcp"
 	"irca/xds"
 )
 
@@ -39,7 +38,7 @@ func (g *Guard) permitted(s *xds.State, p *Pass) error {
 		return wire.Refuse(wire.Revoked, "%v; renew it and connect again", err)
 	}
 	err := errNothingVisible
-	if p.message.IsCall() {
+	if p.Tool != nil {
 		err = g.permitsCall(s, p)
 	} else {
 		for _, o := range g.offersUnder(s).all {
@@ -102,7 +101,7 @@ func (g *Guard) Enforce(s *xds.State) {
 // EndStreams cuts the open streams that belong to no call, which would never end by themselves.
 func (g *Guard) EndStreams() {
 	for _, p := range g.open.list() {
-		if m := p.message; !m.IsCall() && m.Method != mcp.MethodReadResource {
+		if p.message.isEndless() {
 			p.cancel(wire.Refuse(wire.UpstreamUnavailable, "this instance of %s is shutting down; connect again", g.Node))
 		}
 	}

@@ -29,7 +29,7 @@ func TestMissedDenialsCutOnlyPassesWhoseDETHasExpired(t *testing.T) {
 		issued := time.Unix(1000, 0)
 		g := &Guard{Config: Config{Node: "bank", Identity: new(identity.Source), Now: func() time.Time { return issued.Add(test.age) }}}
 		g.SetCatalogue(NewCatalogue(nil, []*Tool{tool}, nil))
-		p := &Pass{guard: g, peer: &identity.Peer{Name: "agent"}, message: new(mcp.Message), Claims: &det.Claims{
+		p := &Pass{guard: g, peer: &identity.Peer{Name: "agent"}, message: mcpMessage{new(mcp.Message)}, Claims: &det.Claims{
 			IssuedAt: issued, ExpiresAt: issued.Add(det.Lifetime), Tenant: node.Grant.Tenant, Channels: node.Grant.Channels,
 		}}
 		p.tie(t.Context())

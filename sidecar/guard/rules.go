@@ -10,8 +10,15 @@ import (
 	"irca/xds"
 )
 
-// judge applies the pass's rule to the real arguments of its call, whatever their protocol. It consumes nothing.
-func (p *Pass) judge(s *xds.State, arguments strictjson.Value) error {
+// takeRule fixes the rule of the pass's call, and reports whether it has anything to judge.
+func (p *Pass) takeRule(s *xds.State) bool {
+	p.rule = &p.guard.offerOf(s, p.Tool).rule
+	return p.rule.Judges() || len(p.Claims.RestrictedParams) > 0
+}
+
+// judge applies the pass's rule to the arguments that the upstream will get, whatever their protocol.
+// The egress has disclosed from those that were sent, which may be more. It consumes nothing.
+func (p *Pass) judge(s *xds.State, arguments, sent strictjson.Value) error {
 	c := p.Claims
 	verdict := s.Denials.Judge(*p.rule, arguments, policy.Caller{
 		Node: p.peer.Name, Tenant: c.Tenant, Channel: c.Channel, Roles: c.Roles, Actor: c.Actor, Purpose: c.Purpose,
@@ -21,7 +28,7 @@ func (p *Pass) judge(s *xds.State, arguments strictjson.Value) error {
 		refusal.Final = c.Revision == s.Revision // an older DET may lack a role that the caller has now
 		return refusal
 	}
-	if err := p.checkDisclosed(arguments); err != nil {
+	if err := p.checkDisclosed(sent); err != nil {
 		return err
 	}
 	for _, finding := range verdict.Recorded {

@@ -14,8 +14,10 @@ type eventFilter struct {
 	limit int
 	check func(data []byte) []byte // gets limit+1 bytes or more of data that is longer than limit
 
+	takesErrors bool // events of the type "error" are messages too, as in A2A
+
 	begun, afterCR bool
-	foreign        bool   // the current event is of a type that MCP does not use
+	foreign        bool   // the current event is of a type that the protocol does not use
 	fields, data   []byte // of the current event; data has a newline after each line
 	ready          bytes.Buffer
 	err            error
@@ -44,6 +46,9 @@ func (f *eventFilter) Read(p []byte) (int, error) {
 	return f.ready.Read(p)
 }
 
+// end makes the event that is being checked the last.
+func (f *eventFilter) end() { f.err = io.EOF }
+
 // readLine returns the start of the next line. It does not wait to see whether LF follows CR.
 func (f *eventFilter) readLine() (line []byte, err error) {
 	for {
@@ -71,7 +76,7 @@ func (f *eventFilter) take(line []byte) {
 	case "":
 		f.ready.WriteString(":\n\n") // a comment, which keeps the connection alive
 	case "event":
-		f.foreign = len(value) > 0 && string(value) != "message"
+		f.foreign = len(value) > 0 && string(value) != "message" && (string(value) != "error" || !f.takesErrors)
 	case "id", "retry":
 		if len(f.fields)+len(line) < maxEventFields {
 			f.fields = append(append(f.fields, line...), '\n')

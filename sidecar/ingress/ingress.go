@@ -9,12 +9,14 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 
 	"irca/identity"
 	"irca/identity/det"
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
 	"irca/internal/wire"
+	"irca/sidecar/a2a"
 	"irca/sidecar/guard"
 	"irca/sidecar/inspect"
 	"irca/sidecar/ledger"
@@ -81,15 +83,22 @@ func (in *Ingress) Enforce(s *xds.State) {
 }
 
 func (in *Ingress) do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
-	peer := hop.ConnOf(ctx).Peer.(*identity.Peer)
+	return in.ServePeer(ctx, hop.ConnOf(ctx).Peer.(*identity.Peer), req), nil
+}
+
+// ServePeer answers one request from a peer whose certificate has been verified. The response's body must be closed.
+func (in *Ingress) ServePeer(ctx context.Context, peer *identity.Peer, req *hop.Request) *hop.Response {
+	if strings.HasPrefix(req.Path, a2a.Path) {
+		return in.doAgent(ctx, peer, req)
+	}
 	message, err := mcp.ParseRequest(req)
 	if err == nil {
 		var resp *hop.Response
 		if resp, err = in.serve(ctx, peer, req, message); err == nil {
-			return resp, nil
+			return resp
 		}
 	}
-	return message.Refuse(in.Guard.Record(peer, err)), nil
+	return message.Refuse(in.Guard.Record(peer, err))
 }
 
 func (in *Ingress) serve(ctx context.Context, peer *identity.Peer, req *hop.Request, m *mcp.Message) (*hop.Response, error) {
@@ -190,9 +199,14 @@ func (in *Ingress) ask(pass *guard.Pass, peer *identity.Peer, out *hop.Request, 
 	return resp, err
 }
 
-func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
+// send tells the upstream who is calling.
+func (in *Ingress) send(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
 	out.Header = append(out.Header, hop.Field{Name: upstream.CallerHeader, Value: peer.ID.String()}, hop.Field{Name: DecisionHeader, Value: pass.Claims.DecisionID})
-	resp, err := in.Upstream.Do(pass.Context(), out)
+	return in.Upstream.Do(pass.Context(), out)
+}
+
+func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
+	resp, err := in.send(pass, peer, out)
 	if err != nil {
 		return nil, in.failure(pass, err)
 	}

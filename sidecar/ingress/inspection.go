@@ -25,7 +25,7 @@ type inspection struct {
 	guard.Inspection
 	pass    *guard.Pass
 	peer    *identity.Peer
-	request *mcp.Message
+	request *mcp.Message // nil for an agent, whose requests are never ambient
 	out     *hop.Request
 }
 
@@ -48,6 +48,9 @@ func notesResults(s policy.Inspection) bool   { return s.Results && s.RecordOnly
 func (i *inspection) objection(phase inspect.Phase, chosen func(policy.Inspection) bool, message []byte) error {
 	ctx := i.pass.Context()
 	question := inspect.Question{Phase: phase, ID: i.pass.Claims.DecisionID, Caller: i.peer.Name, Capability: i.Capability, Protocol: "mcp", Message: message}
+	if i.pass.Delegation != nil {
+		question.Protocol = wire.A2A
+	}
 	for _, s := range i.Services {
 		if !chosen(s) {
 			continue
@@ -138,13 +141,7 @@ func (i *inspection) checkAnswer(resp *hop.Response) {
 	if i == nil || i.Ambient && !mcp.IsEventStream(resp) && i.request.Method != mcp.MethodListTasks {
 		return
 	}
-	if slices.ContainsFunc(i.Services, notesResults) {
-		mcp.Observe(resp, inspect.MaxMessage+1, func(message []byte, _ bool) {
-			if frame, _ := jsonrpc.Scan(message); !i.exempt(frame) {
-				_ = i.objection(inspect.Results, notesResults, message) // the pass has ended, or the next call finds the log broken
-			}
-		})
-	}
+	i.note(resp)
 	switch {
 	case !slices.ContainsFunc(i.Services, holdsResults):
 	case mcp.IsEventStream(resp):
@@ -154,6 +151,17 @@ func (i *inspection) checkAnswer(resp *hop.Response) {
 		body := i.checkWhole(resp)
 		resp.Header.Set("Content-Type", mcp.JSON)
 		resp.Body, resp.Length = readCloser{bytes.NewReader(body), resp.Body}, int64(len(body))
+	}
+}
+
+// note shows an answer, as it passes, to the services that only record.
+func (i *inspection) note(resp *hop.Response) {
+	if slices.ContainsFunc(i.Services, notesResults) {
+		mcp.Observe(resp, inspect.MaxMessage+1, func(message []byte, _ bool) {
+			if frame, _ := jsonrpc.Scan(message); !i.exempt(frame) {
+				_ = i.objection(inspect.Results, notesResults, message) // the pass has ended, or the next call finds the log broken
+			}
+		})
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 func ReadCatalogue(ctx context.Context, server hop.Handler, logger *slog.Logger) (*guard.Catalogue, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	reader := newCatalogueReader(server, "irca-pin", logger)
+	reader := sourceOf(server, "irca-pin", logger)
 	defer reader.close(ctx)
 	return reader.read(ctx)
 }

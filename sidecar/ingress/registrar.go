@@ -52,7 +52,7 @@ type RegistrarConfig struct {
 // A Registrar keeps the gateway told of what the upstream offers, and of whether it is up.
 type Registrar struct {
 	RegistrarConfig
-	reader *catalogueReader
+	reader source
 	wake   chan struct{}
 
 	stale      atomic.Bool // the gateway may have lost the registration
@@ -63,7 +63,7 @@ type Registrar struct {
 // NewRegistrar returns a registrar that does nothing until it is run.
 func NewRegistrar(config RegistrarConfig) *Registrar {
 	r := &Registrar{RegistrarConfig: config, wake: make(chan struct{}, 1)}
-	r.reader = newCatalogueReader(config.Upstream, config.Guard.Audience(), config.Logger)
+	r.reader = sourceOf(config.Upstream, config.Guard.Audience(), config.Logger)
 	r.problem.Store(new(errors.New("the upstream's catalogue has not been read yet")))
 	return r
 }

@@ -31,19 +31,61 @@ type Task struct {
 }
 
 // AddTask durably makes a task its caller's.
-func (l *Ledger) AddTask(t Task) error {
+func (l *Ledger) AddTask(t Task) error { return l.db.Write(t.insert) }
+
+func (t Task) insert(tx *sqlite.Tx) error {
 	task, caller := hash(t.ID), hash(t.Caller)
-	return l.db.Write(func(tx *sqlite.Tx) error {
-		var last int64
-		if err := tx.QueryRow(`SELECT coalesce(max(seq), 0) FROM tasks WHERE caller = ?`, caller).Scan(&last); err != nil {
+	var last int64
+	if err := tx.QueryRow(`SELECT coalesce(max(seq), 0) FROM tasks WHERE caller = ?`, caller).Scan(&last); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(`DELETE FROM tasks WHERE task = ? AND NOT ? OR caller = ? AND seq <= ?`, task, t.Private, caller, last+1-MaxTasks); err != nil {
+		return err
+	}
+	_, err := tx.Exec(`INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?)`, task, caller, last+1, t.Capability)
+	return err
+}
+
+// Keep is AddTask for an id that stays with its first owner. It reports whether that is t's caller.
+func (l *Ledger) Keep(t Task) (owned bool, err error) {
+	err = l.db.Write(func(tx *sqlite.Tx) error {
+		holder, err := holderOf(tx, t.Caller, t.ID)
+		if owned = holder != Another; err != nil || !owned {
 			return err
 		}
-		if _, err := tx.Exec(`DELETE FROM tasks WHERE task = ? AND NOT ? OR caller = ? AND seq <= ?`, task, t.Private, caller, last+1-MaxTasks); err != nil {
-			return err
-		}
-		_, err := tx.Exec(`INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?)`, task, caller, last+1, t.Capability)
+		return t.insert(tx) // again for an id in use, so that it is not the next to go
+	})
+	return owned && err == nil, err
+}
+
+// A Holder says whose an id is, as one caller sees it.
+type Holder int
+
+// The holders.
+const (
+	Nobody Holder = iota
+	Caller
+	Another
+)
+
+// HolderOf returns whose an id from Keep is.
+func (l *Ledger) HolderOf(caller, id string) (holder Holder, err error) {
+	err = l.db.Read(func(tx *sqlite.Tx) error {
+		holder, err = holderOf(tx, caller, id)
 		return err
 	})
+	return holder, err
+}
+
+func holderOf(tx *sqlite.Tx, caller, id string) (Holder, error) {
+	var same bool
+	switch err := tx.QueryRow(`SELECT caller = ? FROM tasks WHERE task = ?`, hash(caller), hash(id)).Scan(&same); {
+	case errors.Is(err, sql.ErrNoRows):
+		return Nobody, nil
+	case err != nil || !same:
+		return Another, err
+	}
+	return Caller, nil
 }
 
 // TaskOf returns the capability whose call started a task, or "" if the task is not the caller's.

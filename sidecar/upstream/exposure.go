@@ -69,7 +69,11 @@ func servesStrangers(ctx context.Context, config HTTPConfig) (bool, error) {
 		return false, err
 	}
 	defer server.Close()
-	_, _, err = Probe(ctx, server)
+	if agent, ok := server.(*Agent); ok {
+		_, err = agent.Probe(ctx)
+	} else {
+		_, _, err = Probe(ctx, server)
+	}
 	if errors.Is(err, mcp.ErrRejected) || errors.Is(err, errNotSSE) || errors.As(err, new(*refusedError)) || errors.As(err, new(*redirect)) {
 		return false, nil
 	}

@@ -36,6 +36,8 @@ type HTTPConfig struct {
 	// SSE states that the server speaks the old HTTP+SSE transport, which is otherwise found out.
 	SSE        bool
 	PoolConfig // for that transport
+	// Agent states that the server speaks A2A, and not MCP.
+	Agent bool
 }
 
 // An httpServer sends requests to one origin.
@@ -55,6 +57,21 @@ func newEndpoint(u *url.URL) *endpoint { return &endpoint{u, u.RequestURI()} }
 
 // NewHTTP returns a server that is connected to on demand.
 func NewHTTP(config HTTPConfig) (Upstream, error) {
+	if config.Agent {
+		return newAgent(config)
+	}
+	path := "/mcp"
+	if config.SSE {
+		path = "/sse"
+	}
+	s, err := newHTTPServer(config, path)
+	if err != nil {
+		return nil, err
+	}
+	return newEitherTransport(s, config), nil
+}
+
+func newHTTPServer(config HTTPConfig, defaultPath string) (*httpServer, error) {
 	u, dial, err := config.target()
 	if err != nil {
 		return nil, err
@@ -67,8 +84,9 @@ func NewHTTP(config HTTPConfig) (Upstream, error) {
 		return nil, err
 	}
 	s := &httpServer{client: hop.NewClient(dial), credentials: credentials, hasSecrets: credentials.exist() || u.RawQuery != ""}
+	u.Path = cmp.Or(u.Path, defaultPath)
 	s.endpoint.Store(newEndpoint(u))
-	return newEitherTransport(s, config), nil
+	return s, nil
 }
 
 func (c HTTPConfig) target() (u *url.URL, dial hop.ClientConfig, err error) {
@@ -85,10 +103,7 @@ func (c HTTPConfig) target() (u *url.URL, dial hop.ClientConfig, err error) {
 	if u, err = parseURL(rawURL); err != nil {
 		return nil, dial, err
 	}
-	if c.SSE {
-		u.Path = cmp.Or(u.Path, "/sse")
-	}
-	if u.Path = cmp.Or(u.Path, "/mcp"); dial.Network == "" {
+	if dial.Network == "" {
 		dial.Network, dial.Address = "tcp", hostPort(u)
 	}
 	return u, dial, nil

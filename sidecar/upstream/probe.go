@@ -13,11 +13,13 @@ import (
 	"irca/sidecar/mcp"
 )
 
+const probeCaller = "irca-check"
+
 // Probe connects to a server as its sidecar would, and returns the revision that
 // they agree on and the number of tools on the first page of its list.
 func Probe(ctx context.Context, server hop.Handler) (version string, tools int, err error) {
 	named := hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
-		req.Header.Set(CallerHeader, "irca-check")
+		req.Header.Set(CallerHeader, probeCaller)
 		return server.Do(ctx, req)
 	})
 	session, _, err := mcp.Connect(ctx, named)

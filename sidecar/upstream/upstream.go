@@ -1,6 +1,7 @@
 // Package upstream presents the MCP server behind a sidecar as a hop.Handler
 // that speaks Streamable HTTP, whether the server is reached over HTTP, a Unix
-// socket, the old HTTP+SSE transport or its standard input and output.
+// socket, the old HTTP+SSE transport or its standard input and output. An A2A
+// agent is a Handler too, which speaks its own protocol.
 package upstream
 
 import (

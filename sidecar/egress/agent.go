@@ -1,0 +1,166 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+
+	"irca/internal/hop"
+	"irca/internal/wire"
+	"irca/sidecar/a2a"
+	"irca/sidecar/mcp"
+)
+
+// PathAgents has each A2A agent below it, as /a2a/NODE.
+const PathAgents = a2a.Path + "/"
+
+// An errand is one request to an agent.
+type errand struct {
+	*a2a.Request
+	node     string
+	delivery delivery
+}
+
+// serveAgent passes a request to one agent and its answer back.
+func (e *Egress) serveAgent(ctx context.Context, req *hop.Request) *hop.Response {
+	node := strings.TrimPrefix(req.Path, PathAgents)
+	if end := strings.IndexAny(node, "/?"); end >= 0 {
+		node = node[:end]
+	}
+	if wire.CheckName(node) != nil {
+		return hop.Reply(http.StatusNotFound, "text/plain; charset=utf-8", []byte("an agent is at "+PathAgents+"NODE\n"))
+	}
+	r, err := a2a.Parse(req, PathAgents+node)
+	if err != nil {
+		return r.Refuse(err)
+	}
+	resp, err := e.relayToAgent(ctx, req, r, node)
+	if err != nil {
+		return r.Refuse(err)
+	}
+	a2a.TrimResponse(resp)
+	return resp
+}
+
+func (e *Egress) relayToAgent(ctx context.Context, req *hop.Request, r *a2a.Request, node string) (*hop.Response, error) {
+	behalf, err := behalfOf(req.Header)
+	if err != nil {
+		return nil, err
+	}
+	var d delivery
+	d.Actor, d.Purpose, d.TraceID, d.IdempotencyKey = behalf.Actor, behalf.Purpose, r.TraceID(), r.IdempotencyKey()
+	if r.Operation == a2a.Subscribe {
+		var release func()
+		ctx, release = e.untilShutdown(ctx)
+		context.AfterFunc(ctx, release)
+	}
+	resp, err := e.runErrand(ctx, newErrand(node, r, d))
+	if err != nil || r.Operation != a2a.GetCard && r.Operation != a2a.GetExtendedCard {
+		return resp, err
+	}
+	if err := r.RewriteCard(resp, "http://"+req.Host+PathAgents+node, true); err != nil {
+		resp.Body.Close()
+		return nil, err
+	}
+	return resp, nil
+}
+
+// newErrand completes d, which says for whom r is sent, under which trace and with which key.
+func newErrand(node string, r *a2a.Request, d delivery) errand {
+	if r.Operation.IsCall() {
+		d.Capability = wire.Capability{Node: node, Name: wire.Agent}.String()
+		d.canonical, d.arguments = r.Canonical, r.Arguments()
+	} else {
+		d = delivery{AuthorizeRequest: wire.AuthorizeRequest{Node: node, Actor: d.Actor, Purpose: d.Purpose}, once: r.Operation.HasEffect()}
+	}
+	return errand{r, node, d}
+}
+
+// runErrand delivers to the instance that has the task or the context, if there is one.
+func (e *Egress) runErrand(ctx context.Context, t errand) (resp *hop.Response, err error) {
+	send := func(l link) (*hop.Response, error) { return e.sendToAgent(ctx, t, l, t.To(a2a.Path)) }
+	switch tasks := t.Tasks(); {
+	case t.Operation == a2a.ListTasks:
+		return e.listTasks(ctx, t)
+	case len(tasks) > 0:
+		return e.seek(ctx, t.delivery, t.node, "task "+tasks[0], send)
+	case t.Context != "":
+		return e.seekContext(ctx, t)
+	}
+	return e.fetch(ctx, t.delivery, send)
+}
+
+// seekContext lets a context begin only after the instances that are up have said that they do not have it.
+func (e *Egress) seekContext(ctx context.Context, t errand) (*hop.Response, error) {
+	sought, isNew := "context "+t.Context, false
+	resp, err := e.seek(ctx, t.delivery, t.node, sought, func(l link) (*hop.Response, error) {
+		req := t.To(a2a.Path)
+		if l.Instances > 1 {
+			req.Header.Set(a2a.SeekingHeader, "1")
+		}
+		resp, err := e.sendToAgent(ctx, t, l, req)
+		isNew = err == nil && l.Instances > 1 && resp.Header.Get(mcp.ElsewhereHeader) != ""
+		return resp, err
+	})
+	if !isNew || err != nil && !wire.IsRefusal(err, wire.UpstreamUnavailable) {
+		return resp, err
+	}
+	if err == nil {
+		resp.Body.Close()
+	}
+	return e.fetch(ctx, t.delivery, func(l link) (*hop.Response, error) { return e.sendToAgent(ctx, t, l, t.To(a2a.Path)) })
+}
+
+// sendToAgent notes where the task and the context of an answer are, if that could be elsewhere.
+func (e *Egress) sendToAgent(ctx context.Context, t errand, l link, req *hop.Request) (*hop.Response, error) {
+	if !l.Target.IsAgent() {
+		return nil, t.delivery.absent()
+	}
+	resp, err := l.Do(ctx, req)
+	if err != nil || !t.Operation.IsSend() || l.Instances <= 1 && mcp.IsEventStream(resp) {
+		return resp, err
+	}
+	// This also reads an answer that is no stream, so that one which breaks off is asked for again.
+	if err := t.Watch(resp, func(event a2a.Event) error {
+		if l.Instances > 1 && !event.IsError {
+			e.peers.whereabouts.put(soughtKey(t.node, "task "+event.Task), l.Target.Instance)
+			e.peers.whereabouts.put(soughtKey(t.node, "context "+event.Context), l.Target.Instance)
+		}
+		return nil
+	}); err != nil {
+		resp.Body.Close()
+		return nil, err
+	}
+	return resp, nil
+}
+
+// listTasks joins the lists of the instances that are up.
+func (e *Egress) listTasks(ctx context.Context, t errand) (*hop.Response, error) {
+	joined, d := t.NewJoinedList(), t.delivery
+	for instances := 1; len(d.without) < min(instances, maxSought); {
+		var answer *hop.Response
+		var asked link
+		err := e.deliver(ctx, d, func(l link) (err error) {
+			instance := hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+				return e.sendToAgent(ctx, t, l, req)
+			})
+			if asked = l; l.Instances <= 1 && len(d.without) == 0 {
+				answer, err = instance(ctx, t.To(a2a.Path))
+			} else {
+				answer, err = joined.Add(ctx, instance, a2a.Path)
+			}
+			return err
+		})
+		if len(d.without) > 0 && wire.IsRefusal(err, wire.UpstreamUnavailable) {
+			break
+		} else if answer != nil || err != nil {
+			return answer, err
+		}
+		d.without, instances = append(d.without, asked.Target.Instance), max(instances, asked.Instances)
+	}
+	return joined.Answer()
+}
+
+// absent is what the gateway says of a node that does not exist. It is also the answer in the wrong protocol.
+func (d *delivery) absent() error { return wire.Absent(cmp.Or(d.Capability, d.Node), "") }
