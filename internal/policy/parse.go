@@ -153,6 +153,10 @@ func (r *reader) node(node field) *entry {
 			e.Grant.Roles = r.set(f, Label, maxListSize, "")
 		case "tenant":
 			e.Grant.Tenant = r.text(f, Label)
+		case "service_accounts":
+			e.ServiceAccounts = r.set(f, serviceAccount, maxListSize, "")
+		case "spiffe_ids":
+			e.SPIFFEIDs = r.set(f, spiffeID, maxListSize, "")
 		case "updates":
 			e.Updates = r.text(f, oneOf(updatesReview, updatesAuto))
 		case "digests":

@@ -46,7 +46,7 @@ func TestErrors(t *testing.T) {
 		{head + "  Bank-*:", `3: node names are lower case; write "bank-*" for "Bank-*"`},
 		{head + "  a/b:", `3: "a/b" is not a valid name; use 1 to 63 lower-case letters, digits, '-', '_' or '.', starting with a letter or digit`},
 		{head + "  a: &a {<<: *a}", `3: merge keys form a cycle or nest more than 16 deep; write the keys out`},
-		{head + "  a: &a {x: 1}\n  b: *a", `3: unknown key "x"; use one of channels, roles, tenant, updates, digests, publisher, trust, min_trust, inspect, record_only, tools, prompts, resources, methods, agent`},
+		{head + "  a: &a {x: 1}\n  b: *a", `3: unknown key "x"; use one of channels, roles, tenant, service_accounts, spiffe_ids, updates, digests, publisher, trust, min_trust, inspect, record_only, tools, prompts, resources, methods, agent`},
 
 		{inNode + "chanels: [a]", `4: unknown key "chanels"; did you mean "channels"?`},
 		{inNode + "ROLES: [a]", `4: unknown key "ROLES"; did you mean "roles"?`},

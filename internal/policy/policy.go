@@ -53,6 +53,9 @@ type entry struct {
 	Trust     Trust           `json:"trust,omitzero"`
 	Inspect   *NodeInspection `json:"inspect,omitzero"`
 
+	ServiceAccounts []string `json:"service_accounts,omitzero"`
+	SPIFFEIDs       []string `json:"spiffe_ids,omitzero"`
+
 	at           place
 	criticalLine int
 }

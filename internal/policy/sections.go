@@ -11,7 +11,7 @@ import (
 // The keys of each kind of mapping. A test holds the JSON Schema to them.
 var (
 	fileKeys     = []string{"version", "trust_domain", "nodes", "channels", "operators"}
-	nodeKeys     = []string{"channels", "roles", "tenant", "updates", "digests", "publisher", "trust", "min_trust", keyInspect, "record_only", "tools", "prompts", "resources", "methods", keyAgent}
+	nodeKeys     = []string{"channels", "roles", "tenant", "service_accounts", "spiffe_ids", "updates", "digests", "publisher", "trust", "min_trust", keyInspect, "record_only", "tools", "prompts", "resources", "methods", keyAgent}
 	promptKeys   = []string{"effect", "binding", "channels", "roles", keyWhen, "message", keyApproval, "disclose", keyRate, keyInspect, "record_only"}
 	toolKeys     = slices.Concat(promptKeys, []string{"examples"})
 	agentKeys    = slices.Concat(toolKeys, []string{keyPush, keyReceives, keyContexts})
