@@ -13,7 +13,7 @@ const (
 )
 
 // DefaultBar is the confidence that a match needs.
-const DefaultBar = 0.8
+const DefaultBar = 0.85
 
 // The verdict is none if the best hit is unlikely to be right, unless that is only because others fit as well.
 const noneBelow, surelyFits = 0.25, 0.9
