@@ -36,6 +36,7 @@ type Config struct {
 	// The ingress, for the server at Upstream or for Command.
 	Listen      string
 	Advertise   string
+	ExtProc     string       // optional: where an Envoy, which then has Listen, consults the ingress
 	Source      *wire.Source // where the server came from; optional
 	Refresh     time.Duration
 	MaxInFlight int
@@ -105,6 +106,9 @@ func (c Config) Validate() error {
 		if err := c.User.KeptOutOf(c.DataDir); err != nil {
 			return fmt.Errorf("--user: %w", err)
 		}
+	}
+	if err := c.validateExtProc(); err != nil {
+		return err
 	}
 	hasServer := c.Upstream != "" || len(c.Command) > 0
 	switch {

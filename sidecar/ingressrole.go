@@ -29,11 +29,13 @@ type ingressRole struct {
 	upstream upstream.Upstream
 	closers  []io.Closer
 	drained  chan<- struct{}
+	envoy    *envoyFront // nil without --ext-proc
 
 	inspectBearer func() (string, error)
 
 	*instance
 	ingress   *ingress.Ingress
+	front     front
 	registrar *ingress.Registrar
 	shipper   *shipper
 }
@@ -46,6 +48,9 @@ func (r *ingressRole) open(config Config, gateway string) (address string, err e
 		return "", err
 	}
 	r.closers = append(r.closers, r.upstream)
+	if config.ExtProc != "" {
+		return r.openForEnvoy(config, gateway)
+	}
 	if r.listener, err = net.Listen("tcp", config.Listen); err != nil {
 		return "", fmt.Errorf("--listen: %w", err)
 	}
@@ -80,22 +85,23 @@ func (r *ingressRole) start(in *instance) error {
 		Node: in.Node, Instance: id, Boot: in.boot, Channels: in.Channels, MaxInFlight: in.MaxInFlight,
 		Identity: in.membership.Source(), Gateway: in.gateway, State: in.state, Audit: log, Ledger: book, Now: in.Now,
 	})
-	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Gateway: in.gateway, Key: key, Address: r.address, Source: in.Source, Refresh: in.Refresh, Logger: in.Logger})
+	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Reachable: r.reachable, Gateway: in.gateway, Key: key, Address: r.address, Source: in.Source, Refresh: in.Refresh, Logger: in.Logger})
 	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), InspectAuthorization: r.inspectBearer, PerCaller: len(in.Command) > 0, Logger: in.Logger, Unreachable: r.registrar.Check})
+	r.chooseFront()
 	return nil
 }
 
 func (r *ingressRole) run(ctx context.Context) error {
 	defer close(r.drained)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return r.ingress.Serve(r.listener) })
+	group.Go(func() error { return r.front.Serve(r.listener) })
 	r.registrar.Run(ctx) // which deregisters, so the drain starts with no new calls coming
 
 	time.Sleep(min(lastCalls, r.Drain))
 	r.ingress.Guard.EndStreams()
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.Drain)
 	defer cancel()
-	if r.ingress.Shutdown(drain) != nil {
+	if r.front.Shutdown(drain) != nil {
 		r.Logger.Warn("cut the calls that outlasted --drain")
 	}
 	return group.Wait()
@@ -117,4 +123,9 @@ func (r *ingressRole) reconnected() {
 }
 
 func (r *ingressRole) enforce(s *xds.State) { r.ingress.Enforce(s) }
-func (r *ingressRole) renewed()             {}
+
+func (r *ingressRole) renewed() {
+	if r.envoy != nil {
+		r.envoy.Renewed()
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"irca/sidecar/extproc"
 	"irca/sidecar/upstream"
 )
 
@@ -36,7 +37,11 @@ func (c Config) Exposure(ctx context.Context) (*upstream.Exposure, error) {
 }
 
 func (c Config) http() upstream.HTTPConfig {
-	return upstream.HTTPConfig{URL: c.Upstream, Header: c.Header, HeaderFiles: c.HeaderFiles, CAFile: c.CAFile, SSE: c.SSE, Agent: c.Protocol == ProtocolA2A, PoolConfig: c.pool()}
+	config := upstream.HTTPConfig{URL: c.Upstream, Header: c.Header, HeaderFiles: c.HeaderFiles, CAFile: c.CAFile, SSE: c.SSE, Agent: c.Protocol == ProtocolA2A, PoolConfig: c.pool()}
+	if c.ExtProc != "" {
+		config.Through = extproc.Through
+	}
+	return config
 }
 
 func (c Config) pool() upstream.PoolConfig {

@@ -81,15 +81,20 @@ func (c *Client) Run(ctx context.Context) {
 	}
 }
 
-// follow dials anew for each stream, so that each presents the current SVID.
-func (c *Client) follow(ctx context.Context, connected func()) error {
-	conn, err := grpc.NewClient("passthrough:///"+c.Address,
-		grpc.WithTransportCredentials(credentials.NewTLS(c.TLS)),
+// Dial returns a connection to the gateway's xDS, which is made when it is first used.
+func Dial(address string, config *tls.Config) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithNoProxy(),
 		grpc.WithReadBufferSize(0), // TLS buffers already
 		grpc.WithStaticStreamWindowSize(Window),
 		grpc.WithStaticConnWindowSize(Window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)))
+}
+
+// follow dials anew for each stream, so that each presents the current SVID.
+func (c *Client) follow(ctx context.Context, connected func()) error {
+	conn, err := Dial(c.Address, c.TLS)
 	if err != nil {
 		return err
 	}

@@ -69,6 +69,7 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 
 	flags.StringVar(&config.Listen, "listen", "", "ingress: `address` for mTLS from other nodes")
 	flags.StringVar(&config.Advertise, "advertise", "", "ingress: `address` at which they reach it, if that differs")
+	flags.StringVar(&config.ExtProc, "ext-proc", "", "ingress: leave --listen to an Envoy, and check its requests at this `address`: unix:PATH or loopback")
 	configureServer := serverFlags(cmd, sys, "ingress: ", &config)
 	flags.IntVar(&config.MaxChildren, "max-children", upstream.DefaultMaxChildren, "ingress: `processes` of the command, or HTTP+SSE connections; one caller gets half")
 	flags.DurationVar(&config.Refresh, "refresh", ingress.DefaultRefresh, "ingress: how often the server's tools are listed")

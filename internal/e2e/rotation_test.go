@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -78,13 +79,21 @@ func TestRotationAfterALeakVoidsTheOldKeysAtOnce(t *testing.T) {
 		t.Errorf("the old certificate works on an open connection: %v", a)
 	}
 	thief.HTTP.CloseIdleConnections()
-	if a := thief.Present(old); a.Err == nil {
+	if a := thief.Present(old); b.ingress.Envoy != nil { // whose handshake knows only the root
+		a.MustBe(t, wire.StaleState)
+	} else if a.Err == nil {
 		t.Errorf("the old certificate completes a handshake: %v", a)
 	}
 	thief.Ask(wire.PathDiscover, wire.DiscoverRequest{Intent: "rates"}).MustBe(t, wire.StaleState)
 
 	honest := b.Enrol("agent")
 	honest.Present(old).MustBe(t, wire.DETInvalid)
+	stolen, _ := thief.Source().GetX509SVID()
+	current, _ := honest.Source().GetX509SVID()
+	padded := tls.Certificate{PrivateKey: stolen.PrivateKey, Certificate: [][]byte{stolen.Certificates[0].Raw, current.Certificates[1].Raw, stolen.Certificates[1].Raw}}
+	if a := presenting(t, thief, padded).Present(honest.Permit("bank", "rates", `{}`)); a.Err == nil && a.Status != wire.StatusNoSidecar {
+		t.Errorf("the old certificate passes for one of the new issuer: %v", a)
+	}
 	for _, tool := range []string{"rates", "score", "note"} {
 		agent.Call("bank/"+tool, `{}`).MustBeOK(t)
 	}

@@ -59,36 +59,47 @@ func TestConformanceChecksThatPassDirectlyPassThroughTheMesh(t *testing.T) {
 
 	for _, revision := range []string{mcp.Legacy, mcp.Modern} {
 		t.Run(revision, func(t *testing.T) {
-			alone, behind := startFixture(t, fixture, revision), startFixture(t, fixture, revision)
-			m := meshtest.Start(t, fixturePolicy)
-			m.Ingress("fixture", "--upstream", behind.url)
-			egress := m.Egress("suite")
-
-			direct, meshed := runSuite(t, alone.url, revision), runSuite(t, egress.URL("/mcp/fixture"), revision)
-			for name, c := range direct {
-				if got := meshed[name]; c.Status == passed && got.Status != passed {
-					t.Errorf("%s passes directly; through the mesh: %q %s", name, got.Status, got.ErrorMessage)
-				} else if c.Status != got.Status {
-					t.Logf("%s is %s directly and %q through the mesh: %s", name, c.Status, got.Status, c.ErrorMessage)
-				}
-			}
-
-			// A refusal can look like the error that a check expects, so count what arrived.
-			sent, arrived := alone.counts(), behind.counts()
-			all := maps.Clone(sent)
-			maps.Copy(all, arrived)
-			maps.Copy(all, stopped[revision])
-			for _, call := range slices.Sorted(maps.Keys(all)) {
-				if want := sent[call] - stopped[revision][call]; arrived[call] != want {
-					t.Errorf("%s reached the server %d times directly and %d through the mesh, want %d", call, sent[call], arrived[call], want)
-				}
-			}
-			t.Logf("directly: %v, %d calls reached the server", statuses(direct), sum(sent))
-			t.Logf("through the mesh: %v, %d calls reached the server", statuses(meshed), sum(arrived))
-			if statuses(direct)[passed] == 0 || sum(sent) == 0 {
-				t.Error("the direct run gives nothing to compare with")
-			}
+			alone := startFixture(t, fixture, revision)
+			direct := runSuite(t, alone.url, revision)
+			t.Run("ingress", func(t *testing.T) {
+				m, behind := meshtest.Start(t, fixturePolicy), startFixture(t, fixture, revision)
+				m.Ingress("fixture", "--upstream", behind.url)
+				compareRuns(t, m, revision, direct, alone, behind)
+			})
+			t.Run("Envoy", func(t *testing.T) {
+				m, behind := meshtest.Start(t, fixturePolicy), startFixture(t, fixture, revision)
+				m.EnvoyIngress([]string{envoyProgram(t)}, "fixture", "--upstream", behind.url)
+				compareRuns(t, m, revision, direct, alone, behind)
+			})
 		})
+	}
+}
+
+// compareRuns runs the suite through m to behind, and compares that with its direct run against alone.
+func compareRuns(t *testing.T, m *meshtest.Mesh, revision string, direct map[string]check, alone, behind *countedFixture) {
+	meshed := runSuite(t, m.Egress("suite").URL("/mcp/fixture"), revision)
+	for name, c := range direct {
+		if got := meshed[name]; c.Status == passed && got.Status != passed {
+			t.Errorf("%s passes directly; through the mesh: %q %s", name, got.Status, got.ErrorMessage)
+		} else if c.Status != got.Status {
+			t.Logf("%s is %s directly and %q through the mesh: %s", name, c.Status, got.Status, c.ErrorMessage)
+		}
+	}
+
+	// A refusal can look like the error that a check expects, so count what arrived.
+	sent, arrived := alone.counts(), behind.counts()
+	all := maps.Clone(sent)
+	maps.Copy(all, arrived)
+	maps.Copy(all, stopped[revision])
+	for _, call := range slices.Sorted(maps.Keys(all)) {
+		if want := sent[call] - stopped[revision][call]; arrived[call] != want {
+			t.Errorf("%s reached the server %d times directly and %d through the mesh, want %d", call, sent[call], arrived[call], want)
+		}
+	}
+	t.Logf("directly: %v, %d calls reached the server", statuses(direct), sum(sent))
+	t.Logf("through the mesh: %v, %d calls reached the server", statuses(meshed), sum(arrived))
+	if statuses(direct)[passed] == 0 || sum(sent) == 0 {
+		t.Error("the direct run gives nothing to compare with")
 	}
 }
 

@@ -104,7 +104,8 @@ type Sidecar struct {
 	*Process
 	Node    string
 	Data    string
-	Address string // of its ingress or its egress
+	Address string   // of its ingress or its egress
+	Envoy   *Process // nil unless one is in front of the ingress
 }
 
 // SidecarArgs returns the arguments that every sidecar needs, with a new directory and join token.
@@ -126,6 +127,9 @@ func (m *Mesh) Launch(node, listenFlag string, flags ...string) *Sidecar {
 // Ingress starts a sidecar and waits until it serves. The flags name its server.
 func (m *Mesh) Ingress(node string, flags ...string) *Sidecar {
 	m.t.Helper()
+	if envoy := envoyFor(flags); envoy != "" {
+		return m.EnvoyIngress([]string{envoy}, node, flags...)
+	}
 	s := m.Launch(node, "--listen", flags...)
 	s.WaitLog(SidecarReady)
 	return s

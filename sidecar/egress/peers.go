@@ -98,6 +98,10 @@ func (l link) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 		req.Header.Set(det.SaltHeader, l.salt)
 	}
 	resp, err := client.Do(ctx, req)
+	if err == nil && resp.Status == wire.StatusNoSidecar {
+		resp.Body.Close()
+		return nil, fmt.Errorf("the Envoy of instance %s got no answer from its sidecar", l.Target.Instance)
+	}
 	if err != nil || resp.Header.Get(mcp.RefusalHeader) == "" {
 		return resp, err
 	}

@@ -15,7 +15,7 @@ func (p *Pass) tie(caller context.Context) {
 		p.ctx, p.cancel = context.WithCancelCause(caller)
 		return
 	}
-	p.ctx, p.cancel = context.WithCancelCause(context.WithoutCancel(caller))
+	p.ctx, p.cancel = context.WithCancelCause(context.WithValue(context.WithoutCancel(caller), outlastsKey{}, true))
 	p.untie = context.AfterFunc(caller, func() {
 		if p.RunsOn() {
 			select {
@@ -26,6 +26,11 @@ func (p *Pass) tie(caller context.Context) {
 		p.cancel(nil)
 	})
 }
+
+type outlastsKey struct{}
+
+// Outlasts reports whether ctx is that of a pass which does not end with its caller's connection.
+func Outlasts(ctx context.Context) bool { return ctx.Value(outlastsKey{}) != nil }
 
 func (p *Pass) isKeyed() bool { return p.Claims.IdempotencyKey != "" && !p.Claims.TransientKey }
 

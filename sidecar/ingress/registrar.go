@@ -47,6 +47,9 @@ type RegistrarConfig struct {
 	Source   *wire.Source       // nil unless the server came in a package
 	Refresh  time.Duration
 	Logger   *slog.Logger
+
+	// Reachable, if set, says why callers cannot reach the ingress.
+	Reachable func(context.Context) error
 }
 
 // A Registrar keeps the gateway told of what the upstream offers, and of whether it is up.
@@ -129,6 +132,9 @@ func (r *Registrar) sync(ctx context.Context) error {
 		r.reader.close(listing)
 	}
 	catalogue, err := r.reader.read(listing)
+	if err == nil && r.Reachable != nil {
+		err = r.Reachable(listing)
+	}
 	if err != nil {
 		r.stale.Store(true) // a deregistration may take effect even if its answer is lost
 		if r.registered != nil && r.Gateway.Post(ctx, wire.PathDeregister, wire.Deregistration{}, &wire.Empty{}) == nil {

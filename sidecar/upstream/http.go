@@ -38,11 +38,14 @@ type HTTPConfig struct {
 	PoolConfig // for that transport
 	// Agent states that the server speaks A2A, and not MCP.
 	Agent bool
+	// Through, if set, wraps the connection to the server.
+	Through func(hop.Handler) hop.Handler
 }
 
 // An httpServer sends requests to one origin.
 type httpServer struct {
 	client      *hop.Client
+	transport   hop.Handler // client, or what wraps it
 	credentials credentials
 	hasSecrets  bool
 	endpoint    atomic.Pointer[endpoint]
@@ -85,6 +88,9 @@ func newHTTPServer(config HTTPConfig, defaultPath string) (*httpServer, error) {
 	}
 	s := &httpServer{client: hop.NewClient(dial), credentials: credentials, hasSecrets: credentials.exist() || u.RawQuery != ""}
 	u.Path = cmp.Or(u.Path, defaultPath)
+	if s.transport = s.client; config.Through != nil {
+		s.transport = config.Through(s.client)
+	}
 	s.endpoint.Store(newEndpoint(u))
 	return s, nil
 }
@@ -179,7 +185,7 @@ func (s *httpServer) send(ctx context.Context, to *endpoint, req *hop.Request) (
 	if err := s.credentials.addTo(&out); err != nil {
 		return nil, notSent(err)
 	}
-	resp, err := s.client.Do(ctx, &out)
+	resp, err := s.transport.Do(ctx, &out)
 	if err != nil {
 		if errors.As(err, new(x509.UnknownAuthorityError)) {
 			err = fmt.Errorf("%w: pass the server's CA with --upstream-ca", err)

@@ -24,8 +24,10 @@ import (
 	"irca/xds"
 )
 
-// maxStreams bounds the streams of one instance. It needs one, and a second while it reconnects.
+// maxStreams bounds the streams of one instance. It needs one, one for an Envoy, and as many again while it reconnects.
 const maxStreams = 8
+
+var errTooManyStreams = status.Error(codes.ResourceExhausted, "this instance has too many streams")
 
 // Instances take turns at heartbeats, so that a revocation never queues behind one for each of them.
 const (
@@ -124,7 +126,7 @@ func (s *Server) DeltaAggregatedResources(stream discovery.AggregatedDiscoverySe
 		current.boot = boot[0]
 	}
 	if !s.add(current) {
-		return status.Error(codes.ResourceExhausted, "this instance has too many streams")
+		return errTooManyStreams
 	}
 	defer s.remove(current)
 
