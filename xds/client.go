@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -29,7 +30,7 @@ var errSilent = errors.New("the gateway has stopped sending heartbeats")
 
 // A Client keeps a Holder up to date.
 type Client struct {
-	Address string
+	Address string // host:port, or several with commas between them, which take turns
 	TLS     *tls.Config
 	Boot    string
 	Holder  *Holder
@@ -51,8 +52,9 @@ type Client struct {
 func (c *Client) Run(ctx context.Context) {
 	c.versions = map[string]string{}
 	backoff, reported := minBackoff, false
-	for {
-		err := c.follow(ctx, func() {
+	addresses := strings.Split(c.Address, ",")
+	for turn := 0; ; turn++ {
+		err := c.follow(ctx, addresses[turn%len(addresses)], func() {
 			if reported {
 				c.Logger.Info("reconnected to the gateway")
 			}
@@ -93,8 +95,8 @@ func Dial(address string, config *tls.Config) (*grpc.ClientConn, error) {
 }
 
 // follow dials anew for each stream, so that each presents the current SVID.
-func (c *Client) follow(ctx context.Context, connected func()) error {
-	conn, err := Dial(c.Address, c.TLS)
+func (c *Client) follow(ctx context.Context, address string, connected func()) error {
+	conn, err := Dial(address, c.TLS)
 	if err != nil {
 		return err
 	}
