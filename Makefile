@@ -55,7 +55,7 @@ $(ENVOY): $(PEERS)/requirements-envoy.txt $(VENV)
 THROUGH_ENVOY := WhatWasChecked|ADET|EmptyMissing|RequestsPastTheLimits|OneAuthorization|RevocationBeats|ARevokedNode|RotationAfterALeak|RotationFailsNoCall|AnswersInAnyFraming|ParticularUpstreams|TasksAndStreams
 
 interop: $(ENVOY) .tools/k8s/bin/helm .venv/.interop $(NODE)/node $(PEERS)/node_modules/.package-lock.json
-	$(OWN_MOUNTS) go test -v -count=1 -tags interop ./internal/interop
+	$(OWN_MOUNTS) go test -v -count=1 -tags interop ./internal/interop ./gateway/store ./gateway/state
 	IRCA_TEST_ENVOY=$(CURDIR)/$(ENVOY) go test -count=1 -run '^Test($(THROUGH_ENVOY))' ./internal/e2e
 
 lint: $(VENV)

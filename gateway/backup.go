@@ -18,13 +18,9 @@ import (
 	"irca/internal/datadir"
 )
 
-// Backup writes the store in dataDir to a new file, whether or not a gateway is running on it.
-func Backup(dataDir, file string) error {
-	path := filepath.Join(dataDir, store.FileName)
-	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("%s is not a gateway's data directory: %w", dataDir, err)
-	}
-	s, err := store.Open(path)
+// Backup writes the store in database, or else in dataDir, to a new file, whether or not a gateway is running on it.
+func Backup(dataDir string, database *store.Database, file string) error {
+	s, err := openExisting(dataDir, database)
 	if err != nil {
 		return err
 	}
@@ -33,14 +29,17 @@ func Backup(dataDir, file string) error {
 
 // RestoreConfig configures Restore.
 type RestoreConfig struct {
-	DataDir string
-	Backup  string
-	Reason  string // for the audit log
+	DataDir  string
+	Database *store.Database // an empty one to restore into, or nil
+	Backup   string
+	Reason   string // for the audit log
 
 	// Revocations is the latest copy of the gateway's revocations.json, if the
 	// one in DataDir is lost. Without either, LoseRevocations must be set.
 	Revocations     string
 	LoseRevocations bool
+
+	OtherDataDirs []string // of the mesh's other gateways, whose logs have their own decisions
 
 	Now func() time.Time
 }
@@ -63,6 +62,9 @@ func Restore(config RestoreConfig) (restored Restored, err error) {
 		return restored, fmt.Errorf("stop the gateway first: %w", err)
 	}
 	defer lock.Close()
+	if config.Database == nil && IsShared(config.DataDir) {
+		return restored, errNeedsDatabase(config.DataDir)
+	}
 	witnessPath := cmp.Or(config.Revocations, filepath.Join(config.DataDir, witnessFile))
 	latest, err := readWitness(witnessPath)
 	if err != nil {
@@ -87,11 +89,29 @@ func Restore(config RestoreConfig) (restored Restored, err error) {
 		return restored, fmt.Errorf("%s: %w", config.Backup, err)
 	}
 	restored.Revision, restored.Denials = revived.Revision, len(revived.Records)
+	if config.Database != nil {
+		if err := restoreToDatabase(filepath.Join(work, store.FileName), config); err != nil {
+			return restored, err
+		}
+	}
 	if err := recordRestore(config, revived, restored.LostRevocations); err != nil {
 		return restored, err
 	}
-	restored.OldStore, err = swapStore(config.DataDir, work, config.Now())
-	return restored, err
+	if restored.OldStore, err = setStoreAside(config.DataDir, config.Now()); err != nil || config.Database != nil {
+		return restored, err
+	}
+	return restored, os.Rename(filepath.Join(work, store.FileName), filepath.Join(config.DataDir, store.FileName))
+}
+
+func restoreToDatabase(path string, config RestoreConfig) error {
+	file, err := store.Open(path)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(copyToDatabase(file, *config.Database), file.Close()); err != nil {
+		return err
+	}
+	return markShared(config.DataDir)
 }
 
 func revive(config RestoreConfig, path string, latest *witness) (_ *state.Snapshot, err error) {
@@ -123,6 +143,11 @@ func revive(config RestoreConfig, path string, latest *witness) (_ *state.Snapsh
 	own.Revision = max(own.Revision, uint64(config.Now().UnixMilli()))
 	if err := s.Revive(*own); err != nil {
 		return nil, err
+	}
+	for _, dir := range config.OtherDataDirs {
+		if err := placeKeysAgain(s, AuditDir(dir), config.Now()); err != nil {
+			return nil, err
+		}
 	}
 	if err := placeKeysAgain(s, AuditDir(config.DataDir), config.Now()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -168,18 +193,4 @@ func recordRestore(config RestoreConfig, revived *state.Snapshot, lostRevocation
 		PolicyDigest: revived.Policy.Digest, Revision: revived.Revision, Detail: detail,
 	}
 	return errors.Join(log.Commit(record), log.Close())
-}
-
-// swapStore puts the store in work into dir, and returns where the one that was there went.
-func swapStore(dir, work string, now time.Time) (old string, err error) {
-	path := filepath.Join(dir, store.FileName)
-	aside := path + ".before-" + now.UTC().Format("20060102T150405.000Z")
-	for _, suffix := range []string{"", "-wal", "-shm"} {
-		if err := os.Rename(path+suffix, aside+suffix); err == nil {
-			old = aside
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return "", err
-		}
-	}
-	return old, os.Rename(filepath.Join(work, store.FileName), path)
 }

@@ -14,29 +14,33 @@ type chore struct {
 	name  string
 	every time.Duration
 	run   func() error
+	wake  <-chan struct{} // optional: for a turn before its time
 }
 
 func (g *gateway) chores(ctx context.Context) []chore {
-	return []chore{
-		{"send a heartbeat", xdsserver.BeatInterval, g.heartbeat},
-		{"reload the policy", policyPollInterval, g.policyFile.poll},
-		{"renew the gateway's certificate", time.Second, g.identity.renew},
-		{"copy the revocations", time.Second, g.witness.update},
-		{"pin approved definitions", time.Second, g.settleDefinitions},
-		{"rotate keys", time.Minute, g.rotateIfDue},
-		{"prune the mirrors of audit logs", g.mirrors.PruneInterval(), g.mirrors.Prune},
-		{"announce calls that wait for approval", time.Second / 2, func() error { return g.approvals.Announce(ctx) }},
-		{"drop expired approvals", 5 * time.Second, g.approvals.Prune},
-		{"drop what has expired", 30 * time.Second, func() error {
+	return append(g.sharingChores(ctx), []chore{
+		{name: "send a heartbeat", every: xdsserver.BeatInterval, run: g.heartbeat},
+		{name: "reload the policy", every: policyPollInterval, run: g.policyFile.poll},
+		{name: "renew the gateway's certificate", every: time.Second, run: g.identity.renew},
+		{name: "copy the revocations", every: time.Second, run: g.witness.update},
+		{name: "pin approved definitions", every: time.Second, run: g.settleDefinitions},
+		{name: "rotate keys", every: time.Minute, run: g.rotateIfDue},
+		{name: "prune the mirrors of audit logs", every: g.mirrors.PruneInterval(), run: g.mirrors.Prune},
+		{name: "announce calls that wait for approval", every: time.Second / 2, run: func() error { return g.approvals.Announce(ctx) }},
+		{name: "drop expired approvals", every: 5 * time.Second, run: g.approvals.Prune},
+		{name: "drop what has expired", every: 30 * time.Second, run: func() error {
 			return errors.Join(g.state.Expire(), g.registry.Sweep(), g.store.Prune(g.Now()))
 		}},
-	}
+	}...)
 }
 
 // heartbeat goes out even if the store cannot be read. It then shows its age,
 // and sidecars stop taking their state for fresh.
 func (g *gateway) heartbeat() error {
 	defer g.xds.Beat()
+	if g.sharing != nil {
+		return nil // keepLevel reads it, which can take long
+	}
 	return g.state.Refresh()
 }
 
@@ -48,6 +52,7 @@ func (c chore) repeat(ctx context.Context, logger *slog.Logger) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		case <-c.wake:
 		}
 		err := c.run()
 		if err != nil && !failing {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 
 	"irca/gateway/state"
@@ -88,11 +89,25 @@ func (g *gateway) commitAll(records []*audit.Record) error {
 // settleDefinitions turns approvals into pins. The pin moves before the
 // approval ends, so that the definition is accepted at every moment between.
 func (g *gateway) settleDefinitions() error {
+	if g.cutOff() {
+		return nil
+	}
 	s := g.state.Current()
 	if err := g.registry.KeepAccepted(s.Policy); err != nil {
 		return err
 	}
-	toPin, toEnd := g.registry.Settle(s)
+	if _, toEnd := g.registry.Settle(s); len(toEnd) == 0 {
+		return nil
+	}
+	return g.store.Alone("settle definitions", func() error {
+		if err := errors.Join(g.state.Refresh(), g.registry.Sync()); err != nil {
+			return err
+		}
+		return g.settle(g.registry.Settle(g.state.Current()))
+	})
+}
+
+func (g *gateway) settle(toPin, toEnd []store.Review) error {
 	if len(toEnd) == 0 {
 		return nil
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"path/filepath"
 	"time"
 
 	"irca/gateway/approval"
@@ -17,7 +16,6 @@ import (
 	"irca/gateway/registry"
 	"irca/gateway/state"
 	"irca/gateway/store"
-	"irca/identity"
 	"irca/internal/audit"
 	"irca/internal/datadir"
 	"irca/internal/inflight"
@@ -33,6 +31,7 @@ const (
 // Config configures Run.
 type Config struct {
 	DataDir      string
+	Database     *store.Database // nil for a store in DataDir
 	PolicyFile   string
 	Listen       string
 	AdminListen  string   // optional
@@ -67,6 +66,7 @@ type gateway struct {
 	inflight   *inflight.Limiter // of requests, by caller
 	uploads    *inflight.Limiter // of large ones, by instance
 	witness    *witnessWriter
+	sharing    *sharing // nil for a lone gateway
 }
 
 // Run serves until ctx ends.
@@ -99,13 +99,16 @@ func Run(ctx context.Context, config Config) (err error) {
 
 func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) {
 	g.inflight, g.uploads = inflight.New(maxRequestsPerCaller), inflight.New(maxUploadsPerInstance)
-	if g.store, err = store.Open(filepath.Join(g.DataDir, store.FileName)); err != nil {
+	if g.store, err = openStore(g.DataDir, g.Database); err != nil {
 		return err
 	}
 	if err := checkNotRolledBack(g.DataDir, g.store); err != nil {
 		return err
 	}
 	if g.state, err = state.Open(g.store, file, g.Now); err != nil {
+		return err
+	}
+	if g.witness, err = openWitness(g.DataDir, g.store, g.state.Current()); err != nil {
 		return err
 	}
 	g.audit, err = audit.Open(audit.Config{
@@ -146,7 +149,11 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 		}
 		g.xds.Changed()
 	})
-	g.witness = &witnessWriter{dir: g.DataDir, store: g.store, mesh: identity.PinOf(started.Keys.Root.Cert)}
+	if g.store.Shared() {
+		if err := g.share(address); err != nil {
+			return err
+		}
+	}
 	return g.witness.update()
 }
 

@@ -49,7 +49,12 @@ func (g *gateway) why(r *request, in wire.WhyRequest) (x *evidence.Explanation, 
 		return nil, wire.Refuse(wire.Malformed, "give an id")
 	}
 	err = g.inquire(r, func(logs evidence.Logs) (err error) {
-		if x, err = logs.Why(in.ID); errors.Is(err, evidence.ErrUnknownID) {
+		if g.sharing == nil {
+			x, err = logs.Why(in.ID)
+		} else {
+			x, err = g.explainEverywhere(r.ctx, in.ID)
+		}
+		if errors.Is(err, evidence.ErrUnknownID) {
 			return wire.Refuse(wire.NotFound, "%v", err)
 		}
 		return err

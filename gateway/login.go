@@ -30,7 +30,7 @@ func Login(ctx context.Context, dir, gatewayURL, joinToken string, now func() ti
 		return "", errors.New("that is a node's join token: get one from `irca join-token --operator NAME` on the gateway's host")
 	case IsLogin(dir):
 		return "", fmt.Errorf("%s holds an operator's key already: pass another --data, or remove the directory to give that key up", dir)
-	case exists(filepath.Join(dir, store.FileName)):
+	case exists(filepath.Join(dir, store.FileName)), IsShared(dir):
 		return "", fmt.Errorf("%s is a gateway's directory: give the operator a --data of their own", dir)
 	}
 	enroller, err := identity.NewEnroller(identity.EnrolConfig{Dir: dir, Node: identity.OperatorHolder(token.Operator), Gateway: address, JoinToken: joinToken, Now: now})

@@ -33,6 +33,7 @@ type policyWatcher struct {
 
 	seen     reading // at the last poll
 	handled  reading // put in force, or rejected
+	digest   string  // of the last file that was valid
 	recorded string  // the last policy digest in the audit log
 	problem  atomic.Pointer[string]
 }
@@ -56,9 +57,9 @@ func (w *policyWatcher) poll() error {
 	// so only what two polls in a row have seen counts.
 	before := w.seen
 	if w.seen = readingOf(text, err); w.seen != before || w.seen == w.handled {
-		return nil
+		return w.record(w.state.Current()) // which another gateway may have loaded
 	}
-	file := state.PolicyFile{Text: text}
+	file := state.PolicyFile{Text: text, Replaces: w.digest}
 	if err == nil {
 		file.Policy, err = policy.Parse(w.path, text)
 	}
@@ -68,7 +69,11 @@ func (w *policyWatcher) poll() error {
 		}
 		err = fmt.Errorf("%s: %w", w.path, err)
 	}
-	w.handled = w.seen
+	return w.reject(w.seen, err)
+}
+
+func (w *policyWatcher) reject(file reading, err error) error {
+	w.handled = file
 	problem := err.Error()
 	w.problem.Store(&problem)
 	w.logger.Error("the policy file was not loaded, and the old policy stays", "error", problem)
@@ -76,20 +81,40 @@ func (w *policyWatcher) poll() error {
 }
 
 func (w *policyWatcher) apply(file state.PolicyFile) (err error) {
+	w.recorded = cmp.Or(w.recorded, w.state.Current().Policy.Digest) // the gateway's start recorded the first
+	if err := w.state.Refresh(); err != nil {
+		return err
+	}
 	loaded := w.state.Current()
-	w.recorded = cmp.Or(w.recorded, loaded.Policy.Digest) // the gateway's start recorded the first
-	if file.Policy.Digest != loaded.Policy.Digest {
-		if loaded, err = w.state.SetPolicy(file); err != nil {
-			return err
-		}
+	if file.Policy.Digest == loaded.Policy.Digest {
+		err = w.state.KeepPolicy(file)
+	} else {
+		loaded, err = w.state.SetPolicy(file)
 	}
-	if loaded.Policy.Digest != w.recorded { // also after an attempt that stored it and then failed
-		w.logger.Info("policy loaded", "digest", loaded.Policy.Digest, "revision", loaded.Revision)
-		if err := w.audit.Commit(&audit.Record{Event: audit.PolicyLoaded, PolicyDigest: loaded.Policy.Digest, Revision: loaded.Revision}); err != nil {
-			return err
-		}
+	if errors.Is(err, state.ErrSuperseded) {
+		w.digest = file.Policy.Digest
+		return w.reject(readingOf(file.Text, nil), fmt.Errorf("%s: %w", w.path, err))
 	}
-	w.handled, w.recorded = readingOf(file.Text, nil), loaded.Policy.Digest
+	if err == nil {
+		err = w.record(loaded) // also after an attempt that stored it and then failed
+	}
+	if err != nil {
+		return err
+	}
+	w.handled, w.digest = readingOf(file.Text, nil), file.Policy.Digest
 	w.problem.Store(new(string))
 	return nil
+}
+
+// record puts a policy in this gateway's log, unless it is the last one there.
+func (w *policyWatcher) record(loaded *state.Snapshot) error {
+	if loaded.Policy.Digest == w.recorded {
+		return nil
+	}
+	w.logger.Info("policy loaded", "digest", loaded.Policy.Digest, "revision", loaded.Revision)
+	err := w.audit.Commit(&audit.Record{Event: audit.PolicyLoaded, PolicyDigest: loaded.Policy.Digest, Revision: loaded.Revision})
+	if err == nil {
+		w.recorded = loaded.Policy.Digest
+	}
+	return err
 }

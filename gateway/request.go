@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"irca/gateway/registry"
 	"irca/gateway/state"
 	"irca/identity"
+	"irca/internal/api"
 	"irca/internal/audit"
 	"irca/internal/wire"
 )
@@ -38,6 +40,7 @@ type request struct {
 	ctx   context.Context
 	peer  identity.Peer // zero on an open route
 	state *state.Snapshot
+	url   *url.URL
 
 	subject string // what was asked for, for the record of a refusal
 	act     act    // of an operator
@@ -58,13 +61,16 @@ func handle[In, Out any](serve func(*request, In) (Out, error)) func(*request, [
 }
 
 func (g *gateway) serveRoute(w http.ResponseWriter, hr *http.Request, routes map[string]route) {
-	r := &request{ctx: hr.Context(), state: g.state.Current()}
+	r := &request{ctx: hr.Context(), state: g.state.Current(), url: hr.URL}
 	answer, err := g.answer(w, hr, r, routes)
 	status := http.StatusOK
 	if err != nil {
 		refusal := wire.AsRefusal(err, wire.GatewayUnavailable, "the gateway cannot use its store or its log; try again, and see the gateway's log if it lasts")
-		if refusal.Reason == wire.GatewayUnavailable {
+		if refusal.Reason == wire.GatewayUnavailable && !g.cutOff() {
 			g.Logger.Error("could not serve a request", "route", hr.URL.Path, "error", err)
+		}
+		if refusal.Reason == wire.GatewayUnavailable && g.sharing != nil && api.Repeatable(hr.URL.Path) {
+			sendElsewhere(w)
 		}
 		record := r.record(audit.Refused)
 		record.ID, record.Capability, record.Reason, record.Detail = refusal.ID, r.subject, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
@@ -85,6 +91,9 @@ func (g *gateway) answer(w http.ResponseWriter, hr *http.Request, r *request, ro
 	route, ok := routes[hr.URL.Path]
 	if !ok || hr.Method != http.MethodPost && hr.Method != http.MethodGet {
 		return nil, wire.Refuse(wire.NotFound, "the gateway has no such route")
+	}
+	if err := g.declineIfCutOff(w); err != nil {
+		return nil, err
 	}
 	if route.audience != "" {
 		var err error
@@ -113,7 +122,7 @@ func (g *gateway) answer(w http.ResponseWriter, hr *http.Request, r *request, ro
 		return nil, err
 	}
 	body, err := readBody(w, hr, route.maxBody)
-	if err = cmp.Or(err, g.checkNotRevoked(hr, r)); err != nil {
+	if err = cmp.Or(err, g.declineIfCutOff(w), g.checkNotRevoked(hr, r)); err != nil {
 		return nil, err
 	}
 	if r.peer.Kind == identity.Operator {

@@ -7,7 +7,10 @@ import (
 )
 
 func (g *gateway) rotate(r *request, in wire.RotateRequest) (*wire.Change, error) {
-	rotated, err := g.rotateKeys(r.record(audit.Rotated), in.Leaked)
+	rotated, err := g.state.Rotate(in.Leaked)
+	if err == nil {
+		err = g.recordRotation(r.record(audit.Rotated), rotated, in.Leaked)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -15,23 +18,19 @@ func (g *gateway) rotate(r *request, in wire.RotateRequest) (*wire.Change, error
 }
 
 func (g *gateway) rotateIfDue() error {
-	if !g.state.RotationDue() {
-		return nil
+	rotated, err := g.state.RotateIfDue()
+	if rotated == nil || err != nil {
+		return err
 	}
-	_, err := g.rotateKeys(&audit.Record{Event: audit.Rotated}, false)
-	return err
+	return g.recordRotation(&audit.Record{Event: audit.Rotated}, rotated, false)
 }
 
-func (g *gateway) rotateKeys(record *audit.Record, leaked bool) (*state.Snapshot, error) {
-	rotated, err := g.state.Rotate(leaked)
-	if err != nil {
-		return nil, err
-	}
+func (g *gateway) recordRotation(record *audit.Record, rotated *state.Snapshot, leaked bool) error {
 	detail := "what the old keys signed lives out its time"
 	if leaked {
 		detail = "what the old keys signed is void"
 	}
 	g.Logger.Info("rotated the issuing CA and the DET key: "+detail, "revision", rotated.Revision)
 	record.ID, record.Revision, record.Detail = wire.NewID(), rotated.Revision, detail
-	return rotated, g.audit.Commit(record)
+	return g.audit.Commit(record)
 }

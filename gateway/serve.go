@@ -69,6 +69,7 @@ func (g *gateway) apiServer() *http.Server {
 func (g *gateway) xdsServer() *grpc.Server {
 	server := grpc.NewServer(
 		grpc.Creds(handshaken{credentials.NewTLS(nil)}),
+		grpc.StreamInterceptor(g.whileLevel),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: 30 * time.Second}),
 		grpc.MaxConcurrentStreams(8),
@@ -81,6 +82,9 @@ func (g *gateway) xdsServer() *grpc.Server {
 }
 
 func (g *gateway) ready() error {
+	if g.cutOff() {
+		return errCutOff
+	}
 	if age := g.state.Age(); age > 3*xds.HeartbeatInterval {
 		return fmt.Errorf("the store was last read %v ago", age.Round(time.Second))
 	}

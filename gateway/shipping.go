@@ -1,18 +1,18 @@
 package gateway
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
 	"irca/gateway/evidence"
 	"irca/gateway/state"
 	"irca/gateway/store"
+	"irca/internal/api"
 	"irca/internal/audit"
 	"irca/internal/wire"
 )
@@ -25,11 +25,39 @@ func (g *gateway) acceptAudit(r *request, batch []byte) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	after, err := g.mirrors.Accept(evidence.Sender{
+	sender := evidence.Sender{
 		Node: r.peer.Name, Instance: r.peer.Instance, Key: key,
 		Revoked: r.state.Denials.HasInstance(r.peer.Name, r.peer.Instance),
-	}, batch)
+	}
+	if g.sharing != nil && len(batch) > 0 {
+		return g.acceptSharedAudit(r, sender, batch)
+	}
+	after, err := g.mirrors.Accept(sender, batch)
 	return wire.Shipped{After: after}, err
+}
+
+// acceptSharedAudit is for a sender that may have shipped to another gateway before.
+// The store says how far any of them has had its log.
+func (g *gateway) acceptSharedAudit(r *request, sender evidence.Sender, batch []byte) (shipped wire.Shipped, err error) {
+	if after, err := strconv.ParseUint(r.url.Query().Get(api.AfterParameter), 10, 64); err == nil {
+		sender.After = &after
+	}
+	key := "mirrored " + sender.Instance
+	seq := func(note []byte) uint64 {
+		n, _ := strconv.ParseUint(string(note), 10, 64) // 0 if there is none
+		return n
+	}
+	note, err := g.store.Note(key)
+	if err != nil {
+		return shipped, err
+	}
+	sender.Mirrored = seq(note)
+	if shipped.After, err = g.mirrors.Accept(sender, batch); err != nil || shipped.After <= sender.Mirrored {
+		return shipped, err
+	}
+	return shipped, g.store.EditNote(key, func(old []byte) ([]byte, time.Time, error) {
+		return strconv.AppendUint(nil, max(seq(old), shipped.After), 10), g.Now().Add(cmp.Or(g.AuditRetention, audit.DefaultRetention)), nil
+	})
 }
 
 // AuditKeys are the keys that should sign the logs, as a gateway's store has them.
@@ -38,20 +66,19 @@ type AuditKeys struct {
 	own   ed25519.PublicKey
 }
 
-// OpenAuditKeys opens the store in dataDir, whether or not a gateway is running
-// on it. It returns nil if there is none.
-func OpenAuditKeys(dataDir string, now func() time.Time) (*AuditKeys, error) {
-	path := filepath.Join(dataDir, store.FileName)
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+// OpenAuditKeys opens the store in database, or else in dataDir, whether or not
+// a gateway is running on it. It returns nil if there is none.
+func OpenAuditKeys(dataDir string, database *store.Database, now func() time.Time) (*AuditKeys, error) {
+	if database == nil && !exists(filepath.Join(dataDir, store.FileName)) {
 		return nil, nil
 	}
-	s, err := store.Open(path)
+	s, err := openExisting(dataDir, database)
 	if err != nil {
 		return nil, err
 	}
 	mesh, err := s.Mesh(0)
 	if err == nil && mesh == nil {
-		err = fmt.Errorf("%s holds no mesh", path)
+		err = errors.New("the store holds no mesh")
 	}
 	var st *state.State
 	if err == nil {

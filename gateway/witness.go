@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"irca/gateway/state"
 	"irca/gateway/store"
 	"irca/identity"
 	"irca/internal/datadir"
@@ -56,6 +57,9 @@ func checkNotRolledBack(dir string, s *store.Store) error {
 	switch path := filepath.Join(dir, store.FileName); {
 	case err != nil:
 		return err
+	case s.Shared() && (mesh == nil || mesh.Revision < w.Revision):
+		return fmt.Errorf("the database is empty or an old copy (revision %d was in force) and would undo revocations: "+
+			"check --database, or run `irca restore BACKUP --data %s --database URL` on an empty one", w.Revision, dir)
 	case mesh == nil:
 		return fmt.Errorf("%s has lost its store: run `irca restore BACKUP --data %[1]s`, or start a new mesh with an empty --data", dir)
 	case mesh.Revision < w.Revision:
@@ -76,11 +80,21 @@ type witnessWriter struct {
 	rollback atomic.Pointer[string] // a sidecar's word that the store and the witness are both old
 }
 
+// openWitness refuses a directory whose witness, and so whose audit log, is that of another mesh.
+func openWitness(dir string, s *store.Store, current *state.Snapshot) (*witnessWriter, error) {
+	mesh := identity.PinOf(current.Keys.Root.Cert)
+	w, err := readWitness(filepath.Join(dir, witnessFile))
+	if w != nil && w.Mesh != mesh {
+		return nil, fmt.Errorf("%s belongs to another mesh than the store: check --database, or pass an empty --data", dir)
+	}
+	return &witnessWriter{dir: dir, store: s, mesh: mesh}, err
+}
+
 func (w *witnessWriter) update() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	revocations, err := w.store.Revocations(w.written)
-	if revocations == nil || err != nil {
+	if err != nil || revocations == nil || revocations.Revision < w.written { // a store that went back is what it is there to show
 		return err
 	}
 	text, err := json.Marshal(witness{witnessVersion, w.mesh, *revocations})

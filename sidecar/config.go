@@ -158,7 +158,8 @@ func (c Config) advertised(listening *net.TCPAddr, gateway string) (string, erro
 		return listening.String(), nil
 	}
 	// The interface that leads to the gateway is the best guess. Dialling UDP sends nothing.
-	conn, err := net.Dial("udp", gateway)
+	first, _, _ := strings.Cut(gateway, ",")
+	conn, err := net.Dial("udp", first)
 	if err != nil {
 		return "", fmt.Errorf("cannot tell this host's address: pass --advertise (%w)", err)
 	}

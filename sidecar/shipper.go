@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -89,7 +90,7 @@ func (s *shipper) ship(ctx context.Context) error {
 		}
 		before := s.after
 		var answer wire.Shipped
-		err := s.gateway.PostLines(ctx, wire.PathAudit, batch, &answer)
+		err := s.gateway.PostLines(ctx, fmt.Sprintf("%s?%s=%d", wire.PathAudit, api.AfterParameter, s.after), batch, &answer)
 		switch s.after, s.known = answer.After, err == nil; {
 		case err != nil:
 			return err

@@ -46,6 +46,10 @@ type Sender struct {
 	Node, Instance string
 	Key            ed25519.PublicKey
 	Revoked        bool
+
+	// With several gateways:
+	After    *uint64 // the answer from which it went on, which may be another gateway's
+	Mirrored uint64  // how far any gateway has had its log
 }
 
 // Accept stores a batch of the sender's log, and returns the sequence number
@@ -58,6 +62,10 @@ func (s *Mirrors) Accept(from Sender, batch []byte) (after uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
+	if from.After != nil && *from.After != m.Head() {
+		return m.Head(), nil
+	}
+	m.StartLate(batch, from.Mirrored)
 	if from.Revoked && m.sinceRevoked.Add(int64(len(batch))) > cmp.Or(s.Limits.MaxBytes, audit.DefaultMaxBytes)/revokedShare {
 		return 0, wire.Refuse(wire.Revoked, "instance %s of %s is revoked, and has sent as much of its log as it still may", from.Instance, from.Node)
 	}

@@ -32,6 +32,8 @@ type Explanation struct {
 	Trail      []Entry `json:"trail"`
 	Truncated  bool    `json:"truncated,omitzero"`  // to the first MaxTrail records
 	Unreadable int     `json:"unreadable,omitzero"` // lines with an id of the trail that are no records
+
+	Unanswered []string `json:"unanswered,omitzero"` // other gateways, whose logs are not in the trail
 }
 
 // A Refusal says who asked for what, what they were told, and why.

@@ -39,8 +39,7 @@ func (m *Mint) File(caller registry.Caller, filing wire.Filing) (*wire.Approved,
 func (m *Mint) release(caller registry.Caller, req wire.AuthorizeRequest) error {
 	use := keyUse(caller, req)
 	if req.IdempotencyKey == "" {
-		m.twins.release(use.Key, req.Unused)
-		return nil
+		return m.twins.release(m.Store, use.Key, req.Unused, m.Now())
 	}
 	_, err := m.Store.Place(use, m.Now()) // which proposes nowhere
 	return err

@@ -104,7 +104,7 @@ func (m *Mint) choose(caller registry.Caller, req wire.AuthorizeRequest, routes 
 	var route *registry.Route
 	var err error
 	if claims.Effect == wire.Critical {
-		route, err = m.twins.route(keyUse(caller, req).Key, req, routes, claims.DecisionID, m.Now())
+		route, err = m.twins.route(m.Store, keyUse(caller, req).Key, req, routes, claims.DecisionID, m.Now())
 	} else {
 		route, err = pick(req, routes)
 	}

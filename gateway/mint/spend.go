@@ -2,6 +2,7 @@ package mint
 
 import (
 	"errors"
+	"time"
 
 	"irca/gateway/registry"
 	"irca/internal/policy"
@@ -15,12 +16,51 @@ func (m *Mint) limiter(node string) *rate.Limiter {
 	return l.(*rate.Limiter)
 }
 
+func rateNote(key rate.Key) string { return "rate " + key.Caller + " " + key.Capability }
+
+// count lends use the limiter that has a key's counts, which all gateways share.
+func (m *Mint) count(node string, key rate.Key, use func(*rate.Limiter) error) error {
+	if !m.Store.Shared() {
+		return use(m.limiter(node))
+	}
+	return m.Store.EditNote(rateNote(key), func(saved []byte) ([]byte, time.Time, error) {
+		l, err := rate.Load(key, saved)
+		if err == nil {
+			err = use(l)
+		}
+		if err != nil {
+			return nil, time.Time{}, err
+		}
+		return l.Save(key)
+	})
+}
+
+func (m *Mint) give(node string, key rate.Key, share wire.Share) error {
+	if share == (wire.Share{}) {
+		return nil
+	}
+	return m.count(node, key, func(l *rate.Limiter) error {
+		l.Give(key, share, m.Now())
+		return nil
+	})
+}
+
 // checkRate refuses early what Spend would. A request that may only be after an earlier call's outcome is left to the ingress.
 func (m *Mint) checkRate(caller registry.Caller, req wire.AuthorizeRequest, node string, rates []policy.Rate) error {
 	if len(rates) == 0 || req.IdempotencyKey != "" || req.Retry != nil {
 		return nil
 	}
-	return m.limiter(node).Check(rate.Key{Caller: caller.Node, Capability: req.Capability}, rates, m.Now())
+	key, l := rate.Key{Caller: caller.Node, Capability: req.Capability}, m.limiter(node)
+	if m.Store.Shared() {
+		saved, err := m.Store.Note(rateNote(key))
+		if err == nil {
+			l, err = rate.Load(key, saved)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return l.Check(key, rates, m.Now())
 }
 
 func spendKey(ingress registry.Caller, spend wire.Spend) (rate.Key, error) {
@@ -43,11 +83,14 @@ func (m *Mint) Spend(ingress registry.Caller, spend wire.Spend) (*wire.Spent, er
 	}
 	var taken wire.Taken
 	if rates := node.Rule(spend.Name).Rates; len(rates) > 0 {
-		taken, err = m.limiter(ingress.Node).Take(key, rates, spend.LaterRound, m.Now())
+		err = m.count(ingress.Node, key, func(l *rate.Limiter) (err error) {
+			taken, err = l.Take(key, rates, spend.LaterRound, m.Now())
+			return err
+		})
 	}
 	if err == nil && spend.ApprovalID != "" {
 		if err = m.Approvals.Spend(key.Capability, spend); err != nil {
-			m.limiter(ingress.Node).Give(key, taken.Share, m.Now())
+			_ = m.give(ingress.Node, key, taken.Share) // what is not given back errs on the safe side
 		}
 	}
 	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
@@ -62,9 +105,8 @@ func (m *Mint) Refund(ingress registry.Caller, refund wire.Refund) error {
 	if err != nil {
 		return err
 	}
-	m.limiter(ingress.Node).Give(key, refund.Share, m.Now())
 	if refund.ApprovalID != "" {
 		_, err = m.Store.RestoreApproval(key.Capability, refund.Spend)
 	}
-	return err
+	return errors.Join(err, m.give(ingress.Node, key, refund.Share))
 }

@@ -6,7 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"irca/gateway/registry"
+	"irca/gateway/store"
 	"irca/identity/det"
 	"irca/internal/wire"
 )
@@ -15,48 +18,73 @@ import (
 const twinWindow = time.Minute + det.Lifetime + det.Skew
 
 // twins keeps a caller's critical calls without a key on one instance, since only the
-// ledger that saw a call can refuse its twin. A restart of the gateway forgets them.
+// ledger that saw a call can refuse its twin. A lone gateway forgets them when it restarts.
 type twins struct {
 	mu    sync.Mutex
-	homes map[string]home // by placement key
+	homes map[string]home // by placement key, unless the store is shared
 	swept time.Time
 }
 
 type home struct {
-	instance, decision string
-	until, before      time.Time // with that decision, and without it
+	Instance, Decision string
+	Until, Before      time.Time // with that decision, and without it
 }
 
-// release takes back a decision that had no effect.
-func (t *twins) release(key []byte, decision string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.undo(key, decision)
-}
-
-func (t *twins) undo(key []byte, decision string) {
-	if h := t.homes[string(key)]; decision != "" && decision == h.decision {
-		h.until = h.before
-		t.homes[string(key)] = h
+// edit changes the home of a key while no other request does. The change counts even if it ends in a refusal.
+func (t *twins) edit(s *store.Store, key []byte, now time.Time, change func(*home)) error {
+	if s.Shared() {
+		return s.EditNote("home "+string(key), func(saved []byte) (_ []byte, _ time.Time, err error) {
+			var h home
+			if saved != nil {
+				if err := json.Unmarshal(saved, &h); err != nil {
+					return nil, now, err
+				}
+			}
+			change(&h)
+			saved, err = json.Marshal(h)
+			return saved, h.Until, err
+		})
 	}
-}
-
-func (t *twins) route(key []byte, req wire.AuthorizeRequest, routes []registry.Route, decision string, now time.Time) (*registry.Route, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if now.Sub(t.swept) > twinWindow {
 		t.swept = now
-		maps.DeleteFunc(t.homes, func(_ string, h home) bool { return now.After(h.until) })
+		maps.DeleteFunc(t.homes, func(_ string, h home) bool { return now.After(h.Until) })
 	}
 	if t.homes == nil {
 		t.homes = map[string]home{}
 	}
-	t.undo(key, req.Unused)
-	h, allowed := t.homes[string(key)], allowedBy(req, routes)
-	isHome := func(r registry.Route) bool { return r.Target.Instance == h.instance }
+	h := t.homes[string(key)]
+	change(&h)
+	t.homes[string(key)] = h
+	return nil
+}
+
+// release takes back a decision that had no effect.
+func (t *twins) release(s *store.Store, key []byte, decision string, now time.Time) error {
+	return t.edit(s, key, now, func(h *home) { h.undo(decision) })
+}
+
+func (h *home) undo(decision string) {
+	if decision != "" && decision == h.Decision {
+		h.Until = h.Before
+	}
+}
+
+func (t *twins) route(s *store.Store, key []byte, req wire.AuthorizeRequest, routes []registry.Route, decision string, now time.Time) (route *registry.Route, refusal error) {
+	if err := t.edit(s, key, now, func(h *home) { route, refusal = h.route(key, req, routes, decision, now) }); err != nil {
+		return nil, err
+	}
+	return route, refusal
+}
+
+func (h *home) route(key []byte, req wire.AuthorizeRequest, routes []registry.Route, decision string, now time.Time) (*registry.Route, error) {
+	h.undo(req.Unused)
+	allowed := allowedBy(req, routes)
+	isHome := func(r registry.Route) bool { return r.Target.Instance == h.Instance }
 	at := slices.IndexFunc(allowed, isHome)
 	var route registry.Route
-	switch live := now.Before(h.until); {
+	switch live := now.Before(h.Until); {
 	case len(allowed) == 0:
 		return pick(req, routes)
 	case live && at < 0 && req.Instance != "" && slices.ContainsFunc(routes, isHome):
@@ -70,6 +98,6 @@ func (t *twins) route(key []byte, req wire.AuthorizeRequest, routes []registry.R
 	default:
 		route = rendezvous(key, allowed)
 	}
-	t.homes[string(key)] = home{route.Target.Instance, decision, now.Add(twinWindow), h.until}
+	*h = home{route.Target.Instance, decision, now.Add(twinWindow), h.Until}
 	return &route, nil
 }

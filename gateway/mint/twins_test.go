@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"irca/gateway/registry"
+	"irca/gateway/store"
 	"irca/internal/wire"
 )
 
@@ -18,7 +19,7 @@ func TestACriticalCallGoesWhereItsTwinWent(t *testing.T) {
 		for _, id := range instances {
 			routes = append(routes, registry.Route{Target: wire.Target{Instance: id}})
 		}
-		route, err := homes.route([]byte("key"), wire.AuthorizeRequest{Unused: unused}, routes, decision, now)
+		route, err := homes.route(new(store.Store), []byte("key"), wire.AuthorizeRequest{Unused: unused}, routes, decision, now)
 		if want == "" && !wire.IsRefusal(err, wire.OutcomeUnknown) || want != "" && (err != nil || route.Target.Instance != want) {
 			t.Fatalf("decision %s: got %v, %v; want instance %q", decision, route, err, want)
 		}
@@ -37,7 +38,7 @@ func TestASessionElsewhereCannotRepeatACallWhoseInstanceIsDown(t *testing.T) {
 	now := time.Unix(1000, 0)
 	both := []registry.Route{{Target: wire.Target{Instance: "a"}}, {Target: wire.Target{Instance: "b"}}}
 	inSession := func(instance string, up []registry.Route) error {
-		_, err := homes.route([]byte("key"), wire.AuthorizeRequest{Instance: instance}, up, wire.NewID(), now)
+		_, err := homes.route(new(store.Store), []byte("key"), wire.AuthorizeRequest{Instance: instance}, up, wire.NewID(), now)
 		return err
 	}
 	if err := errors.Join(inSession("a", both), inSession("b", both)); err != nil {

@@ -25,6 +25,7 @@ type sign struct {
 	boot     string
 	revision uint64 // that it enforces
 	left     bool   // it said that it was exiting
+	assumed  bool   // from what the store has of it, until it is heard from
 }
 
 func newPresence(s sign) *presence {
@@ -47,6 +48,6 @@ func (i *instance) healthy(now time.Time) bool {
 // Acknowledged notes that an instance is alive and enforcing a revision.
 func (r *Registry) Acknowledged(peer identity.Peer, boot string, revision uint64) {
 	if i := r.revive(peer); i != nil {
-		i.presence.Store(&sign{at: r.now(), boot: boot, revision: revision})
+		r.note(peer.Name, i, sign{at: r.now(), boot: boot, revision: revision})
 	}
 }

@@ -27,8 +27,9 @@ const maxNames, maxNameSize = 256, 256
 
 // A Registry is safe for concurrent use. Readers never wait for a registration.
 type Registry struct {
-	store *store.Store
-	now   func() time.Time
+	store   *store.Store
+	now     func() time.Time
+	sharing *sharing // nil for a lone gateway
 
 	mu    sync.Mutex              // orders writers, so that memory changes in the order that the store did
 	nodes atomic.Pointer[[]*node] // sorted by name, and replaced on each change
@@ -77,7 +78,7 @@ func loadInstance(stored store.Instance, of *node, now time.Time) (*instance, er
 		}
 	}
 	i.serving, i.stored = stored.Serving, sha256.Sum256(stored.Registration)
-	i.presence = newPresence(sign{at: now, boot: i.target.Boot, left: !stored.Serving})
+	i.presence = newPresence(sign{at: now, boot: i.target.Boot, left: !stored.Serving, assumed: true})
 	return i, nil
 }
 
@@ -126,17 +127,22 @@ func (r *Registry) publish(n *node) {
 func (r *Registry) Enrolled(node, id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.add(node, id)
+}
+
+func (r *Registry) add(node, id string) {
 	delete(r.swept, [2]string{node, id})
 	if n := r.node(node); n.instance(id) == nil {
-		r.publish(n.with(&instance{id: id, presence: newPresence(sign{at: r.now(), left: true})}))
+		r.publish(n.with(&instance{id: id, presence: newPresence(sign{at: r.now(), left: true, assumed: true})}))
 	}
 }
 
-// revive brings back an instance that was swept, and returns it.
+// revive returns an instance, also if it was swept or has just enrolled at another gateway.
 func (r *Registry) revive(peer identity.Peer) *instance {
 	if i := r.node(peer.Name).instance(peer.Instance); i != nil {
 		return i
 	}
+	_ = r.Sync() // its next heartbeat is another chance
 	r.mu.Lock()
 	swept := r.swept[[2]string{peer.Name, peer.Instance}]
 	r.mu.Unlock()
@@ -156,6 +162,9 @@ type Change struct {
 // Register puts an instance in service. If anything differs from what it had
 // registered, record is called first, and an error from it changes nothing.
 func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration wire.Registration, record func(Change) error) (Change, error) {
+	if err := r.Sync(); err != nil {
+		return Change{}, err
+	}
 	r.revive(peer)
 	added, err := newInstance(peer.Instance, registration, r.node(peer.Name))
 	if err != nil {
@@ -201,7 +210,9 @@ func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration w
 		if err := record(change); err != nil {
 			return Change{}, err
 		}
-		if err := r.store.Register(peer.Name, peer.Instance, encoded, pins); err != nil {
+		if err := r.store.Register(peer.Name, peer.Instance, encoded, before.pins, pins); errors.Is(err, store.ErrPinsMoved) {
+			return Change{}, wire.Refuse(wire.StaleState, "%v; register again", err)
+		} else if err != nil {
 			return Change{}, err
 		}
 		after.index(p) // so that no search waits for it
@@ -211,18 +222,21 @@ func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration w
 	if last := added.presence.Load(); last.boot == alive.boot {
 		alive.revision = last.revision
 	}
-	added.presence.Store(&alive)
+	r.note(peer.Name, added, alive)
 	return change, nil
 }
 
 // Deregister takes an instance out of service, and reports whether it was in it.
 func (r *Registry) Deregister(peer identity.Peer, leaving bool) (bool, error) {
+	if err := r.Sync(); err != nil {
+		return false, err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	n := r.node(peer.Name)
 	i := n.instance(peer.Instance)
 	if i != nil && leaving {
-		i.presence.Store(&sign{at: r.now(), left: true})
+		r.note(n.name, i, sign{at: r.now(), boot: i.presence.Load().boot, left: true})
 	}
 	if i == nil || !i.serving {
 		return false, nil
@@ -230,15 +244,31 @@ func (r *Registry) Deregister(peer identity.Peer, leaving bool) (bool, error) {
 	stopped := *i
 	stopped.serving = false
 	r.publish(n.with(&stopped)) // even if the store fails: no more calls should go there
-	return true, r.store.Deregister(i.id, false)
+	err := r.store.Deregister(i.id, false)
+	if err != nil && r.sharing != nil {
+		r.sharing.cursor = store.Cursor{} // or this gateway alone would miss that it registers again
+	}
+	return true, err
 }
 
-// Sweep forgets long-silent instances. Their keys stay good.
+// Sweep forgets long-silent instances. Their keys stay good. It also forgets those that the store no longer has.
 func (r *Registry) Sweep() error {
+	if err := r.Sync(); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	stored, err := r.store.InstanceIDs()
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(r.swept, func(key [2]string, _ bool) bool { return !stored[key[1]] })
 	for _, n := range *r.nodes.Load() {
 		for _, i := range n.instances {
+			if !stored[i.id] {
+				r.publish(r.node(n.name).without(i.id))
+				continue
+			}
 			if r.now().Sub(i.presence.Load().at) < forgetAfter {
 				continue
 			}

@@ -3,6 +3,7 @@ package state
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"time"
 
@@ -89,13 +90,33 @@ func (k Keyring) rotated(leaked bool, now time.Time) (_ *Keyring, err error) {
 // Rotate replaces the issuing CA and the DET key. With leaked, it also ends
 // every certificate and DET that the old ones signed.
 func (s *State) Rotate(leaked bool) (*Snapshot, error) {
-	return s.change(func(current *Snapshot, next store.Change) error {
-		keyring, err := current.Keys.rotated(leaked, s.now())
-		if err != nil {
-			return err
+	return s.change(func(current *Snapshot, next store.Change) error { return s.rotate(current, next, leaked) })
+}
+
+// RotateIfDue returns nil unless the keys had served their time, and this gateway was the one to replace them.
+func (s *State) RotateIfDue() (*Snapshot, error) {
+	if !s.RotationDue() {
+		return nil, nil
+	}
+	notDue := errors.New("another gateway has rotated")
+	rotated, err := s.change(func(current *Snapshot, next store.Change) error {
+		if !s.RotationDue() {
+			return notDue
 		}
-		return setKeyring(next, keyring)
+		return s.rotate(current, next, false)
 	})
+	if errors.Is(err, notDue) {
+		return nil, nil
+	}
+	return rotated, err
+}
+
+func (s *State) rotate(current *Snapshot, next store.Change, leaked bool) error {
+	keyring, err := current.Keys.rotated(leaked, s.now())
+	if err != nil {
+		return err
+	}
+	return setKeyring(next, keyring)
 }
 
 // RotationDue reports whether the keys have served their time.

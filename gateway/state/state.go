@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,8 @@ type Snapshot struct {
 	rejected                map[[3]string]bool  // by node, name and digest
 }
 
+var errOvertaken = errors.New("another gateway has made a revision")
+
 // A State is safe for concurrent use.
 type State struct {
 	store *store.Store
@@ -45,13 +48,14 @@ type State struct {
 	current  atomic.Pointer[Snapshot]
 	lastRead atomic.Pointer[time.Time]
 
-	mu      sync.Mutex // orders changes and reads of the store, so that revisions only advance
-	changed func(*Snapshot)
+	mu         sync.Mutex // orders changes and reads of the store, so that revisions only advance
+	changed    func(*Snapshot)
+	unreviewed func() error
 }
 
 // Open loads the mesh in s, or creates one with the given policy file.
 func Open(s *store.Store, file PolicyFile, now func() time.Time) (*State, error) {
-	st := &State{store: s, now: now, changed: func(*Snapshot) {}}
+	st := &State{store: s, now: now, changed: func(*Snapshot) {}, unreviewed: func() error { return nil }}
 	st.current.Store(&Snapshot{})
 	if err := st.refresh(); err != nil || st.Current().Revision > 0 {
 		return st, err
@@ -64,7 +68,7 @@ func Open(s *store.Store, file PolicyFile, now func() time.Time) (*State, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Create(file.Text, encoded); err != nil {
+	if err := s.Create(file.Text, encoded); err != nil && !errors.Is(err, store.ErrNotEmpty) { // another gateway was first
 		return nil, err
 	}
 	return st, st.refresh()
@@ -81,6 +85,14 @@ func (s *State) OnChange(changed func(*Snapshot)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.changed = changed
+}
+
+// BeforeApprovalsEnd has load called before a revision that ends an approval is
+// published, to fetch the pin that another gateway has put in its place.
+func (s *State) BeforeApprovalsEnd(load func() error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unreviewed = load
 }
 
 // Refresh reads the store.
@@ -100,7 +112,13 @@ func (s *State) refresh() error {
 		s.lastRead.Store(&started)
 		return nil
 	}
+	if mesh.Revision < old.Revision {
+		return fmt.Errorf("the store went back from revision %d to %d, which would undo revocations: restore it with `irca restore`", old.Revision, mesh.Revision)
+	}
 	next, err := old.successor(mesh)
+	if err == nil && slices.ContainsFunc(old.Approvals, func(a store.Review) bool { return !slices.Contains(next.approved[a.Node], a.Digest) }) {
+		err = s.unreviewed()
+	}
 	if err != nil {
 		return err
 	}
@@ -117,11 +135,19 @@ func (s *State) change(edit func(current *Snapshot, next store.Change) error) (*
 	if err := s.refresh(); err != nil {
 		return nil, err
 	}
-	err := s.store.Change(func(next store.Change) error { return edit(s.Current(), next) })
-	if readErr := s.refresh(); err == nil {
-		err = readErr
+	for {
+		err := s.store.Change(func(next store.Change) error {
+			if next.Revision != s.Current().Revision+1 {
+				return errOvertaken
+			}
+			return edit(s.Current(), next)
+		})
+		if readErr := s.refresh(); err == nil || errors.Is(err, errOvertaken) && readErr != nil {
+			return s.Current(), readErr
+		} else if !errors.Is(err, errOvertaken) {
+			return s.Current(), err
+		}
 	}
-	return s.Current(), err
 }
 
 // successor parses only what differs from s, so unchanged parts keep their identity.

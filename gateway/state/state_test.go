@@ -21,7 +21,7 @@ func must[T any](v T, err error) T {
 }
 
 func file(text string) PolicyFile {
-	return PolicyFile{[]byte(text), must(policy.Parse("policy", []byte(text)))}
+	return PolicyFile{Text: []byte(text), Policy: must(policy.Parse("policy", []byte(text)))}
 }
 
 const granting = "trust_domain: test\nnodes: {agent: {channels: [a, b], roles: [r]}}"

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"irca/internal/sqlite"
 	"irca/internal/wire"
 )
 
@@ -57,7 +56,7 @@ type Approval struct {
 const selectApprovals = `SELECT id, identity, state, caller, actor, purpose, capability, schema_digest, params_digest, salt, call, disclosed,
 	filed, expires, operator, reason, decision, spent, announcements FROM approvals WHERE expires > ? AND `
 
-func scanApproval(row sqlite.Scanner) (a Approval, err error) {
+func scanApproval(row scanner) (a Approval, err error) {
 	var call string
 	var filed, expires, spent int64
 	err = row.Scan(&a.ID, &a.Identity, &a.State, &a.Caller, &a.Actor, &a.Purpose, &a.Capability, &a.SchemaDigest, &a.ParamsDigest, &a.Salt, &call, &a.Disclosed,
@@ -75,10 +74,10 @@ func scanApproval(row sqlite.Scanner) (a Approval, err error) {
 // FileApproval returns the approval that has fresh's identity. It stores fresh if there is none, or one that is void.
 func (s *Store) FileApproval(fresh Approval, void func(Approval) bool) (a Approval, err error) {
 	now := fresh.Filed.Unix()
-	find := func(tx *sqlite.Tx) (Approval, error) {
+	find := func(tx transaction) (Approval, error) {
 		return scanApproval(tx.QueryRow(selectApprovals+`identity = ?`, now, fresh.Identity))
 	}
-	err = s.Write(func(tx *sqlite.Tx) (err error) {
+	err = s.write(func(tx transaction) (err error) {
 		if a, err = find(tx); err == nil && !void(a) || err != nil && !errors.Is(err, ErrNoApproval) {
 			return err
 		}
@@ -106,7 +105,7 @@ func (s *Store) FileApproval(fresh Approval, void func(Approval) bool) (a Approv
 
 // Approval returns one that has not expired, or ErrNoApproval.
 func (s *Store) Approval(id string, now time.Time) (a Approval, err error) {
-	err = s.Read(func(tx *sqlite.Tx) (err error) {
+	err = s.read(func(tx transaction) (err error) {
 		a, err = scanApproval(tx.QueryRow(selectApprovals+`id = ?`, now.Unix(), id))
 		return err
 	})
@@ -124,8 +123,8 @@ func (s *Store) UnannouncedApprovals(now time.Time, limit int) ([]Approval, erro
 }
 
 func (s *Store) approvals(condition string, args ...any) (all []Approval, err error) {
-	err = s.Read(func(tx *sqlite.Tx) error {
-		return tx.Each(selectApprovals+condition, func(row sqlite.Scanner) error {
+	err = s.read(func(tx transaction) error {
+		return tx.Each(selectApprovals+condition, func(row scanner) error {
 			a, err := scanApproval(row)
 			all = append(all, a)
 			return err
@@ -138,7 +137,7 @@ func (s *Store) approvals(condition string, args ...any) (all []Approval, err er
 // Each step of an approval is one, so only one of any number of rivals takes it.
 func (s *Store) changed(query string, args ...any) (bool, error) {
 	var rows int64
-	err := s.Write(func(tx *sqlite.Tx) (err error) {
+	err := s.write(func(tx transaction) (err error) {
 		rows, err = tx.Exec(query, args...)
 		return err
 	})
@@ -151,10 +150,11 @@ func (s *Store) DecideApproval(a wire.Approval, now time.Time) (bool, error) {
 		string(a.State), a.Operator, a.Reason, a.Expires.Unix(), a.ID, now.Unix())
 }
 
-// SpendApproval gives a granted approval to one decision.
+// SpendApproval gives a granted approval to one decision, which may ask again if the answer was lost.
 func (s *Store) SpendApproval(capability string, spend wire.Spend, now time.Time) (bool, error) {
-	return s.changed(`UPDATE approvals SET state = 'spent', decision = ?, spent = ? WHERE id = ? AND capability = ? AND caller = ? AND state = 'approved' AND expires > ?`,
-		spend.DecisionID, now.Unix(), spend.ApprovalID, capability, spend.Caller, now.Unix())
+	return s.changed(`UPDATE approvals SET state = 'spent', decision = ?, spent = ? WHERE id = ? AND capability = ? AND caller = ? AND expires > ?
+		AND (state = 'approved' OR state = 'spent' AND decision = ?)`,
+		spend.DecisionID, now.Unix(), spend.ApprovalID, capability, spend.Caller, now.Unix(), spend.DecisionID)
 }
 
 // RestoreApproval undoes SpendApproval, for a decision whose call did not run.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"irca/identity"
-	"irca/internal/sqlite"
 	"irca/internal/wire"
 )
 
@@ -27,7 +26,7 @@ var (
 
 // AddJoinToken stores the hash of a token that enrols one instance of node.
 func (s *Store) AddJoinToken(hash []byte, node string, expires time.Time) error {
-	return s.Write(func(tx *sqlite.Tx) error {
+	return s.write(func(tx transaction) error {
 		_, err := tx.Exec(`INSERT INTO join_tokens (hash, node, expires) VALUES (?, ?, ?)`, hash, node, expires.Unix())
 		return err
 	})
@@ -45,13 +44,13 @@ type Applicant struct {
 // join token, which is then good for no other.
 func (s *Store) Admit(a Applicant, now time.Time) (isNew bool, err error) {
 	// Renewals are the common case, and strangers should not cause writes.
-	if err := s.Read(func(tx *sqlite.Tx) (err error) {
+	if err := s.read(func(tx transaction) (err error) {
 		isNew, err = a.check(tx, now)
 		return err
 	}); err != nil || !isNew {
 		return false, err
 	}
-	err = s.Write(func(tx *sqlite.Tx) (err error) {
+	err = s.write(func(tx transaction) (err error) {
 		if isNew, err = a.check(tx, now); err != nil || !isNew {
 			return err
 		}
@@ -64,13 +63,13 @@ func (s *Store) Admit(a Applicant, now time.Time) (isNew bool, err error) {
 	return isNew, err
 }
 
-func (a Applicant) check(tx *sqlite.Tx, now time.Time) (isNew bool, err error) {
+func (a Applicant) check(tx transaction, now time.Time) (isNew bool, err error) {
 	var (
 		node    string
 		key     []byte
 		retired bool
 	)
-	err = tx.QueryRow(`SELECT node, public_key, retired FROM instances WHERE id = ?`, a.Instance).Scan(&node, &key, &retired)
+	err = tx.QueryRow(`SELECT node, public_key, retired = 1 FROM instances WHERE id = ?`, a.Instance).Scan(&node, &key, &retired)
 	switch isNew = errors.Is(err, sql.ErrNoRows); {
 	case isNew:
 		err = a.checkToken(tx, now)
@@ -93,7 +92,7 @@ func (a Applicant) check(tx *sqlite.Tx, now time.Time) (isNew bool, err error) {
 	return isNew, err
 }
 
-func (a Applicant) checkToken(tx *sqlite.Tx, now time.Time) error {
+func (a Applicant) checkToken(tx transaction, now time.Time) error {
 	var (
 		node    string
 		expires int64

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"irca/internal/sqlite"
 	"irca/internal/wire"
 )
 
@@ -27,14 +26,17 @@ type Denial struct {
 
 // Mesh returns the stored state, or nil if its revision is still known.
 func (s *Store) Mesh(known uint64) (mesh *Mesh, err error) {
-	err = s.Read(func(tx *sqlite.Tx) (err error) {
-		mesh, err = meshSince(tx, known)
+	err = s.read(func(tx transaction) (err error) {
+		mesh, err = s.meshSince(tx, known)
 		return err
 	})
 	return mesh, err
 }
 
-func meshSince(tx *sqlite.Tx, known uint64) (*Mesh, error) {
+func (s *Store) meshSince(tx transaction, known uint64) (*Mesh, error) {
+	if err := s.checkVersion(tx); err != nil {
+		return nil, err
+	}
 	var revision uint64
 	if err := tx.QueryRow(`SELECT coalesce(max(revision), 0) FROM mesh`).Scan(&revision); err != nil || revision == known {
 		return nil, err
@@ -44,10 +46,13 @@ func meshSince(tx *sqlite.Tx, known uint64) (*Mesh, error) {
 	if err != nil {
 		return nil, err
 	}
+	if mesh.Keyring, err = s.unseal(mesh.Keyring); err != nil {
+		return nil, err
+	}
 	if mesh.Reviews, err = reviews(tx); err != nil {
 		return nil, err
 	}
-	return &mesh, tx.Each(`SELECT kind, name, node, tenant, expires FROM denials`, func(row sqlite.Scanner) error {
+	return &mesh, tx.Each(`SELECT kind, name, node, tenant, expires FROM denials ORDER BY kind, name, node`, func(row scanner) error {
 		var d Denial
 		var expires int64
 		err := row.Scan(&d.Kind, &d.Name, &d.Node, &d.Tenant, &expires)
@@ -59,24 +64,35 @@ func meshSince(tx *sqlite.Tx, known uint64) (*Mesh, error) {
 	})
 }
 
-// Create stores the first revision of a new mesh.
+// Create stores the first revision of a new mesh, or returns ErrNotEmpty.
 func (s *Store) Create(policy, keyring []byte) error {
-	return s.Write(func(tx *sqlite.Tx) error {
-		_, err := tx.Exec(`INSERT INTO mesh VALUES (1, 1, ?, ?)`, policy, keyring)
-		return err
-	})
+	return s.write(func(tx transaction) error { return s.create(tx, &Mesh{Revision: 1, Policy: policy, Keyring: keyring}) })
+}
+
+func (s *Store) create(tx transaction, mesh *Mesh) error {
+	added, err := tx.Exec(`INSERT INTO mesh VALUES (1, ?, ?, ?) ON CONFLICT DO NOTHING`, mesh.Revision, mesh.Policy, s.seal(mesh.Keyring))
+	if err == nil && added == 0 {
+		return ErrNotEmpty
+	}
+	return err
 }
 
 // A Change builds the next revision.
-type Change struct{ tx *sqlite.Tx }
+type Change struct {
+	Revision uint64
+
+	store *Store
+	tx    transaction
+}
 
 // Change stores the revision that edit builds, unless edit returns an error.
 func (s *Store) Change(edit func(Change) error) error {
-	return s.Write(func(tx *sqlite.Tx) error {
-		if _, err := tx.Exec(`UPDATE mesh SET revision = revision + 1`); err != nil {
+	return s.write(func(tx transaction) error {
+		next := Change{store: s, tx: tx}
+		if err := tx.QueryRow(`UPDATE mesh SET revision = revision + 1 RETURNING revision`).Scan(&next.Revision); err != nil {
 			return err
 		}
-		return edit(Change{tx})
+		return edit(next)
 	})
 }
 
@@ -90,8 +106,10 @@ func (c Change) SetPolicy(text []byte) error { return c.exec(`UPDATE mesh SET po
 
 // SetKeyring replaces the keys.
 func (c Change) SetKeyring(keyring []byte) error {
-	return c.exec(`UPDATE mesh SET keyring = ?`, keyring)
+	return c.exec(`UPDATE mesh SET keyring = ?`, c.store.seal(keyring))
 }
+
+const replaceDenial = ` ON CONFLICT (kind, name, node) DO UPDATE SET tenant = excluded.tenant, expires = excluded.expires`
 
 // Deny adds or replaces a denial.
 func (c Change) Deny(d Denial) error {
@@ -99,7 +117,7 @@ func (c Change) Deny(d Denial) error {
 	if !d.Expires.IsZero() {
 		expires = d.Expires.Unix()
 	}
-	return c.exec(`INSERT OR REPLACE INTO denials VALUES (?, ?, ?, ?, ?)`, string(d.Kind), d.Name, d.Node, d.Tenant, expires)
+	return c.exec(`INSERT INTO denials VALUES (?, ?, ?, ?, ?)`+replaceDenial, string(d.Kind), d.Name, d.Node, d.Tenant, expires)
 }
 
 // Allow removes a denial.
@@ -112,8 +130,8 @@ func (c Change) Nodes() ([]string, error) {
 	return column(c.tx, `SELECT DISTINCT node FROM instances WHERE node NOT LIKE 'operator/%'`)
 }
 
-func column(tx *sqlite.Tx, query string) (values []string, err error) {
-	err = tx.Each(query, func(row sqlite.Scanner) error {
+func column(tx transaction, query string) (values []string, err error) {
+	err = tx.Each(query, func(row scanner) error {
 		var value string
 		err := row.Scan(&value)
 		values = append(values, value)
@@ -124,7 +142,7 @@ func column(tx *sqlite.Tx, query string) (values []string, err error) {
 
 // Instance returns an instance's node and whether its key is retired, or ErrUnknownInstance.
 func (c Change) Instance(id string) (node string, retired bool, err error) {
-	err = c.tx.QueryRow(`SELECT node, retired FROM instances WHERE id = ?`, id).Scan(&node, &retired)
+	err = c.tx.QueryRow(`SELECT node, retired = 1 FROM instances WHERE id = ?`, id).Scan(&node, &retired)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrUnknownInstance
 	}
@@ -135,7 +153,7 @@ func (c Change) Instance(id string) (node string, retired bool, err error) {
 // instances stay denied until certificatesEnd, even if the node is unrevoked.
 func (c Change) Retire(node string, certificatesEnd time.Time) error {
 	return errors.Join(
-		c.exec(`INSERT OR REPLACE INTO denials SELECT ?, id, node, '', ? FROM instances WHERE node = ? AND NOT retired`,
+		c.exec(`INSERT INTO denials SELECT ?, id, node, '', ? FROM instances WHERE node = ? AND retired = 0`+replaceDenial,
 			string(wire.KindInstance), certificatesEnd.Unix(), node),
 		c.exec(`UPDATE instances SET retired = 1, serving = 0 WHERE node = ?`, node),
 		c.exec(`DELETE FROM join_tokens WHERE node = ?`, node))

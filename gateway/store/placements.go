@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"time"
-
-	"irca/internal/sqlite"
 )
 
 // Limits on the idempotency keys that callers give.
@@ -44,7 +42,7 @@ type KeyUse struct {
 // Place returns where a key belongs. A key moves only if the one decision ever
 // made for it is known to have had no effect.
 func (s *Store) Place(use KeyUse, now time.Time) (placed Placement, err error) {
-	err = s.Write(func(tx *sqlite.Tx) (err error) {
+	err = s.writeUnder(string(use.Key), func(tx transaction) (err error) {
 		if _, err := tx.Exec(`DELETE FROM placements WHERE key = ? AND (expires < ? OR decision = ? AND decision != '')`, use.Key, now.Unix(), use.Unused); err != nil {
 			return err
 		}
@@ -59,7 +57,7 @@ func (s *Store) Place(use KeyUse, now time.Time) (placed Placement, err error) {
 			return nil
 		}
 		var count int
-		if err := tx.QueryRow(`SELECT coalesce(max(count), 0) FROM placement_counts WHERE caller = ?`, use.Caller).Scan(&count); err != nil {
+		if err := tx.QueryRow(`SELECT coalesce(sum(count), 0) FROM placement_counts WHERE caller = ?`, use.Caller).Scan(&count); err != nil {
 			return err
 		}
 		if count >= MaxPlacements {
@@ -79,13 +77,14 @@ type PastGrant struct {
 	Time             time.Time
 }
 
-// PlaceAgain puts keys back where grants, oldest first, sent them. Which boot had a key
+// PlaceAgain puts keys back where their latest grants sent them. Which boot had a key
 // is not on record, so it can be answered from that ledger but can never run again.
 func (s *Store) PlaceAgain(grants []PastGrant) error {
-	return s.Write(func(tx *sqlite.Tx) error {
+	return s.write(func(tx transaction) error {
 		for _, g := range grants {
 			if _, err := tx.Exec(`INSERT INTO placements VALUES (?, ?, ?, 'unknown', '', ?)
-				ON CONFLICT (key) DO UPDATE SET instance = excluded.instance, boot = excluded.boot, decision = '', expires = excluded.expires`,
+				ON CONFLICT (key) DO UPDATE SET instance = excluded.instance, boot = excluded.boot, decision = '', expires = excluded.expires
+				WHERE excluded.expires >= placements.expires`,
 				g.Key, g.Caller, g.Instance, g.Time.Add(PlacementLifetime).Unix()); err != nil {
 				return err
 			}
@@ -96,14 +95,14 @@ func (s *Store) PlaceAgain(grants []PastGrant) error {
 
 // Placement returns where a key was placed, and changes nothing.
 func (s *Store) Placement(key []byte) (placed Placement, err error) {
-	err = s.Read(func(tx *sqlite.Tx) (err error) {
+	err = s.read(func(tx transaction) (err error) {
 		placed, err = placement(tx, key)
 		return err
 	})
 	return placed, err
 }
 
-func placement(tx *sqlite.Tx, key []byte) (p Placement, err error) {
+func placement(tx transaction, key []byte) (p Placement, err error) {
 	err = tx.QueryRow(`SELECT instance, boot FROM placements WHERE key = ?`, key).Scan(&p.Instance, &p.Boot)
 	if errors.Is(err, sql.ErrNoRows) {
 		return Placement{}, nil

@@ -1,17 +1,11 @@
 package store
 
 import (
-	"path/filepath"
 	"testing"
 	"time"
 )
 
-func TestAKeyMovesOnlyIfItsOneDecisionWasUnused(t *testing.T) {
-	s, err := Open(filepath.Join(t.TempDir(), "store.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
+func testKeyMoves(t *testing.T, s, _ *Store) {
 	start := time.Now()
 	for _, step := range []struct {
 		why, decision, unused, proposed, want string
@@ -30,5 +24,32 @@ func TestAKeyMovesOnlyIfItsOneDecisionWasUnused(t *testing.T) {
 		if placed, err := s.Place(use, start.Add(step.after)); err != nil || placed != (Placement{step.want, step.want}) {
 			t.Fatalf("%s: got %+v, %v; want %q", step.why, placed, err, step.want)
 		}
+	}
+}
+
+func testRivalPlacements(t *testing.T, a, b *Store) {
+	if won := race(a, b, func(s *Store, rival string) bool {
+		return must(s.Place(KeyUse{Key: []byte("key"), Caller: "agent", Decision: rival, Proposed: Placement{rival, rival}}, now)).Instance == rival
+	}); won != 1 {
+		t.Errorf("the key went to %d instances", won)
+	}
+}
+
+func keysOf(t *testing.T, s *Store) (count int) {
+	check(t, s.read(func(tx transaction) error {
+		return tx.QueryRow(`SELECT sum(count) FROM placement_counts WHERE caller = 'agent'`).Scan(&count)
+	}))
+	return count
+}
+
+func testPlacementCounts(t *testing.T, a, b *Store) {
+	race(a, b, func(s *Store, rival string) bool {
+		return must(s.Place(KeyUse{Key: PlacementKey("agent", "bank/pay", rival), Caller: "agent", Proposed: Placement{"one", "boot"}}, now)) != Placement{}
+	})
+	check(t, a.Prune(now.Add(PlacementLifetime)))
+	before := keysOf(t, b)
+	check(t, a.Prune(now.Add(PlacementLifetime+time.Second)))
+	if after := keysOf(t, b); before != rivals || after != 0 {
+		t.Errorf("%d keys were counted, and %d once they had expired", before, after)
 	}
 }

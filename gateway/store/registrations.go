@@ -1,6 +1,12 @@
 package store
 
-import "irca/internal/sqlite"
+import (
+	"errors"
+	"maps"
+)
+
+// ErrPinsMoved means that another gateway has changed a node's pins since they were read.
+var ErrPinsMoved = errors.New("the node's pins have just changed")
 
 // An Instance is one enrolled sidecar.
 type Instance struct {
@@ -12,23 +18,39 @@ type Instance struct {
 }
 
 // Instances returns every instance of a node whose key is not retired.
-func (s *Store) Instances() (instances []Instance, err error) {
-	err = s.Read(func(tx *sqlite.Tx) error {
-		return tx.Each(`SELECT id, node, public_key, serving, registration FROM instances WHERE NOT retired AND node NOT LIKE 'operator/%'`, func(row sqlite.Scanner) error {
-			var i Instance
-			err := row.Scan(&i.ID, &i.Node, &i.PublicKey, &i.Serving, &i.Registration)
-			instances = append(instances, i)
-			return err
-		})
+func (s *Store) Instances() (all []Instance, err error) {
+	err = s.read(func(tx transaction) (err error) {
+		all, err = instances(tx, `node NOT LIKE 'operator/%'`)
+		return err
 	})
-	return instances, err
+	return all, err
+}
+
+func instances(tx transaction, condition string, args ...any) (all []Instance, err error) {
+	err = tx.Each(`SELECT id, node, public_key, serving = 1, registration FROM instances WHERE retired = 0 AND `+condition, func(row scanner) error {
+		var i Instance
+		err := row.Scan(&i.ID, &i.Node, &i.PublicKey, &i.Serving, &i.Registration)
+		all = append(all, i)
+		return err
+	}, args...)
+	return all, err
+}
+
+func pinsOf(tx transaction, node string) (map[string]string, error) {
+	pins := map[string]string{}
+	return pins, tx.Each(`SELECT name, digest FROM pins WHERE node = ?`, func(row scanner) error {
+		var name, digest string
+		err := row.Scan(&name, &digest)
+		pins[name] = digest
+		return err
+	}, node)
 }
 
 // Pins returns the pinned definition digests, by node and then by tool.
 func (s *Store) Pins() (map[string]map[string]string, error) {
 	pins := map[string]map[string]string{}
-	return pins, s.Read(func(tx *sqlite.Tx) error {
-		return tx.Each(`SELECT node, name, digest FROM pins`, func(row sqlite.Scanner) error {
+	return pins, s.read(func(tx transaction) error {
+		return tx.Each(`SELECT node, name, digest FROM pins`, func(row scanner) error {
 			var node, name, digest string
 			err := row.Scan(&node, &name, &digest)
 			if pins[node] == nil {
@@ -40,11 +62,18 @@ func (s *Store) Pins() (map[string]map[string]string, error) {
 	})
 }
 
-// Register stores an instance's registration, and replaces its node's pins unless pins is nil.
-func (s *Store) Register(node, instance string, registration []byte, pins map[string]string) error {
-	return s.Write(func(tx *sqlite.Tx) error {
+// Register stores an instance's registration. Unless pins is nil, they replace its
+// node's, if no other gateway has changed those from oldPins.
+func (s *Store) Register(node, instance string, registration []byte, oldPins, pins map[string]string) error {
+	return s.write(func(tx transaction) error {
 		if _, err := tx.Exec(`UPDATE instances SET serving = 1, registration = ? WHERE id = ?`, registration, instance); err != nil || pins == nil {
 			return err
+		}
+		switch stored, err := pinsOf(tx, node); {
+		case err != nil, maps.Equal(stored, pins):
+			return err
+		case s.shared != nil && !maps.Equal(stored, oldPins):
+			return ErrPinsMoved
 		}
 		if _, err := tx.Exec(`DELETE FROM pins WHERE node = ?`, node); err != nil {
 			return err
@@ -60,8 +89,8 @@ func (s *Store) Register(node, instance string, registration []byte, pins map[st
 
 // Deregister notes that an instance has stopped serving. With forget, its registration goes too.
 func (s *Store) Deregister(instance string, forget bool) error {
-	return s.Write(func(tx *sqlite.Tx) error {
-		_, err := tx.Exec(`UPDATE instances SET serving = 0, registration = iif(?, NULL, registration) WHERE id = ?`, forget, instance)
+	return s.write(func(tx transaction) error {
+		_, err := tx.Exec(`UPDATE instances SET serving = 0, registration = CASE WHEN ? THEN NULL ELSE registration END WHERE id = ?`, forget, instance)
 		return err
 	})
 }

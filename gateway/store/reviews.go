@@ -5,8 +5,6 @@ import (
 	"errors"
 	"maps"
 	"time"
-
-	"irca/internal/sqlite"
 )
 
 // reviewTables is the migration for operators' decisions on definitions.
@@ -36,8 +34,8 @@ type Review struct {
 }
 
 // reviews returns them oldest first.
-func reviews(tx *sqlite.Tx) (all []Review, err error) {
-	err = tx.Each(`SELECT node, name, digest, approved = 1, decided FROM reviews ORDER BY decided, digest`, func(row sqlite.Scanner) error {
+func reviews(tx transaction) (all []Review, err error) {
+	err = tx.Each(`SELECT node, name, digest, approved = 1, decided FROM reviews ORDER BY decided, digest`, func(row scanner) error {
 		var r Review
 		var decided int64
 		err := row.Scan(&r.Node, &r.Name, &r.Digest, &r.Approved, &decided)
@@ -66,7 +64,7 @@ func (c Change) DropReview(r Review) error {
 
 // Pin sets some of a node's pins, given as digests by name.
 func (s *Store) Pin(node string, pins map[string]string) error {
-	return s.Write(func(tx *sqlite.Tx) error {
+	return s.write(func(tx transaction) error {
 		for name, digest := range pins {
 			if _, err := tx.Exec(`INSERT INTO pins VALUES (?, ?, ?) ON CONFLICT (node, name) DO UPDATE SET digest = excluded.digest`, node, name, digest); err != nil {
 				return err
@@ -85,8 +83,8 @@ type Definition struct {
 // KeepAccepted stores, by name, the definitions with which a node's later ones are to be compared.
 func (s *Store) KeepAccepted(node string, definitions map[string]Definition) error {
 	changed := maps.Clone(definitions)
-	err := s.Read(func(tx *sqlite.Tx) error {
-		return tx.Each(`SELECT name, digest FROM accepted_definitions WHERE node = ?`, func(row sqlite.Scanner) error {
+	err := s.read(func(tx transaction) error {
+		return tx.Each(`SELECT name, digest FROM accepted_definitions WHERE node = ?`, func(row scanner) error {
 			var name, digest string
 			err := row.Scan(&name, &digest)
 			if changed[name].Digest == digest {
@@ -98,7 +96,7 @@ func (s *Store) KeepAccepted(node string, definitions map[string]Definition) err
 	if err != nil || len(changed) == 0 {
 		return err
 	}
-	return s.Write(func(tx *sqlite.Tx) error {
+	return s.write(func(tx transaction) error {
 		for name, d := range changed {
 			if _, err := tx.Exec(`INSERT INTO accepted_definitions VALUES (?, ?, ?, ?)
 				ON CONFLICT (node, name) DO UPDATE SET digest = excluded.digest, definition = excluded.definition`, node, name, d.Digest, string(d.JSON)); err != nil {
@@ -111,7 +109,7 @@ func (s *Store) KeepAccepted(node string, definitions map[string]Definition) err
 
 // Accepted returns what KeepAccepted last stored for a name, or the zero Definition.
 func (s *Store) Accepted(node, name string) (d Definition, err error) {
-	err = s.Read(func(tx *sqlite.Tx) error {
+	err = s.read(func(tx transaction) error {
 		return tx.QueryRow(`SELECT digest, definition FROM accepted_definitions WHERE node = ? AND name = ?`, node, name).Scan(&d.Digest, &d.JSON)
 	})
 	if errors.Is(err, sql.ErrNoRows) {

@@ -2,8 +2,6 @@ package store
 
 import (
 	"errors"
-
-	"irca/internal/sqlite"
 )
 
 // Revocations is the part of a revision that a restore must not take back.
@@ -15,19 +13,19 @@ type Revocations struct {
 
 // Revocations returns them as of the stored revision, or nil if that is still known.
 func (s *Store) Revocations(known uint64) (r *Revocations, err error) {
-	err = s.Read(func(tx *sqlite.Tx) error {
-		mesh, err := meshSince(tx, known)
+	err = s.read(func(tx transaction) error {
+		mesh, err := s.meshSince(tx, known)
 		if mesh == nil || err != nil {
 			return err
 		}
 		r = &Revocations{Revision: mesh.Revision, Denials: mesh.Denials}
-		r.Retired, err = column(tx, `SELECT id FROM instances WHERE retired`)
+		r.Retired, err = column(tx, `SELECT id FROM instances WHERE retired = 1`)
 		return err
 	})
 	return r, err
 }
 
-// Revive makes a backup safe to serve from. It gets the revocations given, a
+// Revive makes a backup, which is always a file, safe to serve from. It gets the revocations given, a
 // revision past theirs, and no join token or approval, since any may have been spent.
 func (s *Store) Revive(r Revocations) error {
 	return s.Change(func(c Change) error {

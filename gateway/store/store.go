@@ -1,11 +1,12 @@
-// Package store is the gateway's durable state. Every write is durable on
-// return; after an error that is not one of this package's own, a write may or
-// may not have landed.
+// Package store is the gateway's durable state, in a SQLite file or in a PostgreSQL
+// database that several gateways share. Every write is durable on return; after an
+// error that is not one of this package's own, a write may or may not have landed.
 package store
 
 import (
 	"time"
 
+	"irca/internal/postgres"
 	"irca/internal/sqlite"
 )
 
@@ -13,6 +14,7 @@ import (
 const FileName = "gateway.db"
 
 // migrations may only grow: their number is the format's version. Times are Unix seconds.
+// A change here needs its like in sharedMigrations and in tables.
 var migrations = []string{`
 CREATE TABLE mesh (
 	id       INTEGER PRIMARY KEY CHECK (id = 1),
@@ -65,11 +67,16 @@ END;
 CREATE TRIGGER placement_removed AFTER DELETE ON placements BEGIN
 	UPDATE placement_counts SET count = count - 1 WHERE caller = old.caller;
 END;
-`, reviewTables, approvalTables}
+`, reviewTables, approvalTables, `
+CREATE TABLE attestations (instance TEXT PRIMARY KEY, node TEXT NOT NULL, public_key BLOB NOT NULL, pod TEXT UNIQUE, expires INTEGER NOT NULL);
+CREATE INDEX attestations_by_expiry ON attestations (expires);
+`}
 
 // A Store is safe for concurrent use.
 type Store struct {
-	*sqlite.DB
+	file   *sqlite.DB // one of these two is nil
+	shared *postgres.DB
+	keys   Keys
 }
 
 // Open opens or creates the store at path.
@@ -78,23 +85,26 @@ func Open(path string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{db}, nil
+	return &Store{file: db}, nil
 }
 
 // Prune drops expired join tokens and placements, in batches that do not hold up other writes.
 func (s *Store) Prune(now time.Time) error {
 	const batch = 1000
 	for deleted := int64(batch); deleted == batch; {
-		err := s.Write(func(tx *sqlite.Tx) (err error) {
+		err := s.write(func(tx transaction) (err error) {
 			if _, err = tx.Exec(`DELETE FROM join_tokens WHERE expires < ?`, now.Add(-keepExpiredTokens).Unix()); err != nil {
 				return err
 			}
-			deleted, err = tx.Exec(`DELETE FROM placements WHERE key IN (SELECT key FROM placements WHERE expires < ? LIMIT ?)`, now.Unix(), batch)
+			deleted, err = tx.Exec(`DELETE FROM placements WHERE expires < ? AND key IN (SELECT key FROM placements WHERE expires < ? LIMIT ?)`, now.Unix(), now.Unix(), batch)
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	if s.shared == nil {
+		return nil
+	}
+	return s.pruneShared(now)
 }

@@ -2,13 +2,16 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -20,18 +23,43 @@ import (
 const (
 	maxAnswer      = 256 << 20
 	defaultTimeout = 30 * time.Second
+
+	// Behind one address there can be several gateways, so a request that has failed at every
+	// address gets spareAttempts more, on new connections, while it has taken less than spareTime.
+	spareAttempts = 8
+	spareTime     = time.Second
+
+	// ElsewhereHeader on a refusal says that another gateway may be asked.
+	ElsewhereHeader = "Irca-Try-Elsewhere"
+
+	// AfterParameter is the answer from which a batch of audit records goes on.
+	AfterParameter = "after"
 )
 
-// Address returns the host:port of a gateway's URL.
-func Address(gatewayURL string) (string, error) {
-	u, err := url.Parse(gatewayURL)
-	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.Trim(u.Path, "/") != "" {
-		return "", fmt.Errorf("%q is not a gateway's URL: write https://HOST:PORT", gatewayURL)
+// Address returns the host:port of a gateway's URL. Several URLs with commas
+// between them give as many addresses, with commas between them.
+func Address(gatewayURLs string) (string, error) {
+	var addresses []string
+	for each := range strings.SplitSeq(gatewayURLs, ",") {
+		u, err := url.Parse(strings.TrimSpace(each))
+		if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.Trim(u.Path, "/") != "" {
+			return "", fmt.Errorf("%q is not a gateway's URL: write https://HOST:PORT", each)
+		}
+		addresses = append(addresses, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")))
 	}
-	if u.Port() == "" {
-		return net.JoinHostPort(u.Hostname(), "443"), nil
+	return strings.Join(addresses, ","), nil
+}
+
+// Repeatable reports whether a request that may have taken effect can be sent again.
+// A second DET goes unused, and a call that is counted twice errs on the safe side.
+func Repeatable(path string) bool {
+	switch path, _, _ = strings.Cut(path, "?"); path {
+	case wire.PathChallenge, wire.PathEnrol, wire.PathRegister, wire.PathDeregister, wire.PathDiscover, wire.PathCatalogue,
+		wire.PathAuthorize, wire.PathFileCall, wire.PathSpend, wire.PathKeys, wire.PathAudit,
+		wire.PathStatus, wire.PathPending, wire.PathWhy, wire.PathRecords:
+		return true
 	}
-	return u.Host, nil
+	return false
 }
 
 // A Gateway answers the node API.
@@ -39,22 +67,35 @@ type Gateway interface {
 	Post(ctx context.Context, path string, in, out any) error
 }
 
-// A Client calls one gateway.
+// A Client calls a mesh's gateways. It stays with one until that fails.
 type Client struct {
-	address string
-	pool    *hop.Client
+	addresses []string
+	pools     []*hop.Client
+	turn      atomic.Uint64 // which, modulo their number
 }
 
-// NewClient returns a client of the gateway at host:port.
-func NewClient(address string, config *tls.Config) *Client {
-	return &Client{address, hop.NewClient(hop.ClientConfig{Network: "tcp", Address: address, TLS: config, MaxIdle: 30 * time.Second})}
+// NewClient returns a client of the gateways at what Address returned.
+func NewClient(addresses string, config *tls.Config) *Client {
+	c := &Client{addresses: strings.Split(addresses, ",")}
+	for _, address := range c.addresses {
+		c.pools = append(c.pools, hop.NewClient(hop.ClientConfig{Network: "tcp", Address: address, TLS: config, MaxIdle: 30 * time.Second}))
+	}
+	return c
 }
 
 // Reconnect makes later calls use new connections, and so the current certificate.
-func (c *Client) Reconnect() { c.pool.Reconnect() }
+func (c *Client) Reconnect() {
+	for _, pool := range c.pools {
+		pool.Reconnect()
+	}
+}
 
 // Close ends all connections.
-func (c *Client) Close() { c.pool.Close() }
+func (c *Client) Close() {
+	for _, pool := range c.pools {
+		pool.Close()
+	}
+}
 
 // Post sends in and decodes the answer into out. The gateway's "no" is a
 // *wire.Refusal; any other error means that no answer came.
@@ -77,24 +118,50 @@ func (c *Client) post(ctx context.Context, path, contentType string, body []byte
 		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
 		defer cancel()
 	}
-	resp, err := c.pool.Do(ctx, &hop.Request{
-		Method: http.MethodPost,
-		Path:   path,
-		Header: hop.Header{{Name: "Content-Type", Value: contentType}},
-		Body:   body,
-	})
-	if err == nil {
-		body, err = hop.ReadAll(resp, maxAnswer)
+	request := hop.Request{Method: http.MethodPost, Path: path, Header: hop.Header{{Name: "Content-Type", Value: contentType}}, Body: body}
+	started := time.Now()
+	var failure error
+	for n := 1; ; n++ {
+		turn := c.turn.Load()
+		at := turn % uint64(len(c.pools))
+		elsewhere, err := exchange(ctx, c.pools[at], request, out)
+		if _, refused := errors.AsType[*wire.Refusal](err); err != nil && !refused {
+			err = fmt.Errorf("gateway at %s: %w", c.addresses[at], err)
+		}
+		if !elsewhere || errors.Is(ctx.Err(), context.Canceled) {
+			return err
+		}
+		if c.turn.CompareAndSwap(turn, turn+1) {
+			c.pools[at].Reconnect() // its other connections may lead to the same gateway
+		}
+		unsent := errors.Is(err, hop.ErrNotSent)
+		if failure == nil || !unsent { // which must not hide that an earlier attempt was sent
+			failure = err
+		}
+		if !unsent && !wire.IsRefusal(err, wire.GatewayUnavailable) && !Repeatable(path) || ctx.Err() != nil ||
+			n >= len(c.pools) && (n == len(c.pools)+spareAttempts || time.Since(started) > spareTime) {
+			return failure
+		}
 	}
+}
+
+// exchange also reports whether another gateway could do better.
+func exchange(ctx context.Context, pool *hop.Client, request hop.Request, out any) (elsewhere bool, err error) {
+	resp, err := pool.Do(ctx, &request)
 	if err != nil {
-		return fmt.Errorf("gateway at %s: %w", c.address, err)
+		return true, err
+	}
+	elsewhere = resp.Header.Get(ElsewhereHeader) != ""
+	body, err := hop.ReadAll(resp, maxAnswer)
+	if err != nil {
+		return true, err
 	}
 	if resp.Status == http.StatusOK {
-		return json.Unmarshal(body, out)
+		return false, json.Unmarshal(body, out)
 	}
 	var failure wire.Failure
 	if json.Unmarshal(body, &failure) != nil || failure.Error == nil {
-		return fmt.Errorf("gateway at %s answered %s with HTTP %d", c.address, path, resp.Status)
+		return false, fmt.Errorf("it answered %s with HTTP %d", request.Path, resp.Status)
 	}
-	return failure.Error
+	return elsewhere, failure.Error
 }

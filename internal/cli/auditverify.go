@@ -22,7 +22,7 @@ func auditVerifyCommand(sys System) *cobra.Command {
 		Long: `Check the chain and the signatures of each log in a data directory, or in an exported FILE
 ("-" is standard input). The exit status is 1 if anything is wrong.
 
-Each log's key is held against --pin, or else against the store if --data is a gateway's.
+Each log's key is held against --pin, or else against the store in --database or in a gateway's --data.
 Without either, a log is checked only against the key that it names itself.`,
 		Example: `  irca audit verify --data /var/lib/irca
   irca audit verify may.jsonl --pin gateway=KEY --pin bank.5f0c2a9e71d3b846=KEY`,
@@ -31,6 +31,8 @@ Without either, a log is checked only against the key that it names itself.`,
 	data, asJSON := cmd.Flags().String("data", "", auditDataUsage), jsonFlag(cmd)
 	must(cmd.MarkFlagDirname("data"))
 	pins := cmd.Flags().StringToString("pin", nil, "a log that must be there and the key that must sign it, as `NAME=KEY`")
+	var shared databaseFlags
+	shared.register(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if *data == "" && len(args) == 0 {
 			return errors.New("give --data DIR, or a file from `irca audit export`")
@@ -41,8 +43,12 @@ Without either, a log is checked only against the key that it names itself.`,
 				return fmt.Errorf("--pin %s: a key is 64 hexadecimal digits, as this command prints it", name)
 			}
 		}
-		if *data != "" {
-			keys, err := gateway.OpenAuditKeys(*data, sys.Now)
+		database, err := shared.database(sys)
+		if err != nil {
+			return err
+		}
+		if *data != "" || database != nil {
+			keys, err := gateway.OpenAuditKeys(*data, database, sys.Now)
 			if err != nil {
 				return fmt.Errorf("read the keys from the store (to do without it, verify an export): %w", err)
 			} else if keys != nil {
@@ -58,6 +64,9 @@ Without either, a log is checked only against the key that it names itself.`,
 			err = printJSON(sys.Out, report)
 		} else {
 			err = printReport(sys.Out, report)
+		}
+		if len(args) == 0 && gateway.IsShared(*data) {
+			fmt.Fprintln(sys.Err, "These are the logs of one gateway. If the mesh has others, verify theirs too: a sidecar's latest records may be there.")
 		}
 		if err == nil && !report.OK {
 			return errReported

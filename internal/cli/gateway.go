@@ -13,6 +13,7 @@ func gatewayCommand(sys System) *cobra.Command {
 		logs    logFlags
 		audits  auditFlags
 		finding searchFlags
+		shared  databaseFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "gateway --data DIR --policy FILE",
@@ -22,7 +23,7 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 		Example: "  irca gateway --data /var/lib/irca --policy policy.yaml --listen :8470",
 		Args:    cobra.NoArgs,
 	}
-	data := dataFlag(cmd, "`directory` for the store, the keys and the audit log")
+	data := dataFlag(cmd, "`directory` for the audit log and, without --database, the store and the keys")
 	flags := cmd.Flags()
 	flags.StringVar(&config.PolicyFile, "policy", "", "the policy `file`")
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:8470", "`address` that sidecars connect to")
@@ -37,11 +38,15 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	logs.register(cmd)
 	audits.register(cmd)
 	finding.register(cmd)
+	shared.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Logger, err = logs.logger(sys.Err); err != nil {
 			return err
 		}
 		if config.ApprovalWebhook, err = approval.NewWebhook(*webhook, *webhookSecret); err != nil {
+			return err
+		}
+		if config.Database, err = shared.database(sys); err != nil {
 			return err
 		}
 		if config.Search, err = finding.config(sys, *data); err != nil {

@@ -55,11 +55,19 @@ The gateway's --data has all logs. This reads them and does not verify them.`,
 	return cmd
 }
 
-// explainID reads the logs in data, or asks the gateway if an operator has logged in there.
+// explainID reads the logs in data, or asks the gateway if an operator has logged in there or it is one of several.
 func explainID(ctx context.Context, sys System, data, id string) (*evidence.Explanation, error) {
 	if gateway.IsLogin(data) {
 		x := new(evidence.Explanation)
 		return x, inquire(ctx, sys, data, wire.PathWhy, wire.WhyRequest{ID: id}, x)
+	}
+	if gateway.IsShared(data) {
+		x := new(evidence.Explanation)
+		err := inquire(ctx, sys, data, wire.PathWhy, wire.WhyRequest{ID: id}, x)
+		if err == nil || wire.IsRefusal(err, wire.NotFound) {
+			return x, err
+		}
+		fmt.Fprintf(sys.Err, "Only this gateway's logs are searched, because it cannot ask the others: %v\n", err)
 	}
 	logs, err := evidence.Open(data)
 	if err != nil {
@@ -91,6 +99,9 @@ func printExplanation(w io.Writer, x *evidence.Explanation) error {
 	}
 	if x.Truncated {
 		fmt.Fprintf(t, "\nThese are the first %d records. `irca audit show` lists all.\n", evidence.MaxTrail)
+	}
+	for _, name := range x.Unanswered {
+		fmt.Fprintf(t, "\nThe gateway %s did not answer, so what only its logs have is missing.\n", word(name))
 	}
 	if x.Unreadable > 0 {
 		fmt.Fprintf(t, "\n%d more lines are damaged: see `irca audit verify`.\n", x.Unreadable)

@@ -22,12 +22,12 @@ type Tx struct {
 }
 
 // A Scanner copies a row's columns into dest, as sql.Rows does.
-type Scanner interface {
+type Scanner = interface {
 	Scan(dest ...any) error
 }
 
-// A Row is a query that runs when it is scanned.
-type Row struct {
+// A row is a query that runs when it is scanned.
+type row struct {
 	tx    *Tx
 	query string
 	args  []any
@@ -58,10 +58,10 @@ func (tx *Tx) Exec(query string, args ...any) (rowsAffected int64, err error) {
 }
 
 // QueryRow returns the first row of a query.
-func (tx *Tx) QueryRow(query string, args ...any) Row { return Row{tx, query, args} }
+func (tx *Tx) QueryRow(query string, args ...any) Scanner { return row{tx, query, args} }
 
 // Scan copies the row's columns into dest, or returns sql.ErrNoRows.
-func (r Row) Scan(dest ...any) error {
+func (r row) Scan(dest ...any) error {
 	return r.tx.with(r.query, func(stmt *sql.Stmt) error {
 		return stmt.QueryRow(r.args...).Scan(dest...)
 	})
