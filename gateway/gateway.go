@@ -39,6 +39,7 @@ type Config struct {
 	SVIDLifetime time.Duration
 	Search       SearchConfig
 
+	ChainLifetime    time.Duration     // zero for the default
 	ApprovalLifetime time.Duration     // zero for the default
 	ApprovalWebhook  *approval.Webhook // optional
 
@@ -141,7 +142,7 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 		return err
 	}
 	g.approvals = &approval.Desk{Store: g.store, Audit: g.audit, Lifetime: g.ApprovalLifetime, Webhook: g.ApprovalWebhook, Now: g.Now}
-	g.mint = &mint.Mint{Registry: g.registry, Store: g.store, Approvals: g.approvals, Audit: g.audit, Now: g.Now}
+	g.mint = &mint.Mint{Registry: g.registry, Store: g.store, Approvals: g.approvals, Audit: g.audit, Now: g.Now, ChainLifetime: g.ChainLifetime}
 	g.xds = xdsserver.New(&views{g: g})
 	g.state.OnChange(func(*state.Snapshot) {
 		if err := g.identity.renew(); err != nil {

@@ -42,8 +42,10 @@ type request struct {
 	state *state.Snapshot
 	url   *url.URL
 
-	subject string // what was asked for, for the record of a refusal
-	act     act    // of an operator
+	// For the record of a refusal: what was asked for, in which trace, and following which decision.
+	subject, trace, parent string
+
+	act act // of an operator
 }
 
 // handle adapts a typed handler. Unknown members are errors, so a misspelt
@@ -74,6 +76,7 @@ func (g *gateway) serveRoute(w http.ResponseWriter, hr *http.Request, routes map
 		}
 		record := r.record(audit.Refused)
 		record.ID, record.Capability, record.Reason, record.Detail = refusal.ID, r.subject, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
+		record.TraceID, record.Parent = r.trace, r.parent
 		g.audit.Refusal(record)
 		answer, status = wire.Failure{Error: refusal}, statusOf(refusal.Reason)
 	}

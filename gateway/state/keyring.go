@@ -11,6 +11,7 @@ import (
 
 	"irca/gateway/store"
 	"irca/identity/ca"
+	"irca/internal/wire"
 	"irca/xds"
 )
 
@@ -21,7 +22,8 @@ const (
 	// MaxSVIDLifetime bounds how long a certificate outlives the right to renew it.
 	MaxSVIDLifetime = 24 * time.Hour
 
-	outlivesDETs = xds.DenialLifetime
+	outlivesDETs   = xds.DenialLifetime
+	outlivesChains = wire.MaxChainLifetime + outlivesDETs
 )
 
 // A Keyring is every secret of the gateway.
@@ -34,6 +36,7 @@ type Keyring struct {
 	DET        ed25519.PrivateKey `json:"det"`
 	NextDET    ed25519.PrivateKey `json:"next_det"`
 	RetiredDET []RetiredKey       `json:"retired_det"`
+	FormerDET  []RetiredKey       `json:"former_det,omitempty"` // not published: they verify only parents
 	Rotated    time.Time          `json:"rotated"`
 
 	Audit     ed25519.PrivateKey `json:"audit"`
@@ -51,6 +54,17 @@ func (k *Keyring) VerificationKeys() []ed25519.PublicKey {
 	keys := []ed25519.PublicKey{publicKey(k.DET), publicKey(k.NextDET)}
 	for _, retired := range k.RetiredDET {
 		keys = append(keys, retired.Key)
+	}
+	return keys
+}
+
+// ParentKeys returns the public keys under which a DET can still be a parent.
+func (k *Keyring) ParentKeys(now time.Time) []ed25519.PublicKey {
+	keys := k.VerificationKeys()
+	for _, former := range k.FormerDET {
+		if now.Before(former.Until) {
+			keys = append(keys, former.Key)
+		}
 	}
 	return keys
 }
@@ -74,13 +88,15 @@ func (k Keyring) rotated(leaked bool, now time.Time) (_ *Keyring, err error) {
 		return nil, err
 	}
 	if leaked {
-		k.OldestIssuer, k.RetiredDET, k.DET = k.Issuer.Serial(), nil, newSigningKey()
+		k.OldestIssuer, k.RetiredDET, k.FormerDET, k.DET = k.Issuer.Serial(), nil, nil, newSigningKey()
 		k.Challenge = []byte(rand.Text())
 	} else {
 		if now.Sub(k.Rotated) >= MaxSVIDLifetime { // so nothing from before the last issuer is left
 			k.OldestIssuer = previous
 		}
 		k.RetiredDET = append(slices.Clone(k.RetiredDET), RetiredKey{publicKey(k.DET), now.Add(outlivesDETs)})
+		k.FormerDET = slices.DeleteFunc(slices.Clone(k.FormerDET), func(former RetiredKey) bool { return now.After(former.Until) })
+		k.FormerDET = append(k.FormerDET, RetiredKey{publicKey(k.DET), now.Add(outlivesChains)})
 		k.DET = k.NextDET
 	}
 	k.NextDET, k.Rotated = newSigningKey(), now

@@ -18,7 +18,7 @@ func (s *State) Revoke(kind wire.Kind, name string) (*Snapshot, wire.Denial, err
 	revoked, err := s.change(func(_ *Snapshot, next store.Change) (err error) {
 		switch kind {
 		case wire.KindDET:
-			d.Expires = s.now().Add(outlivesDETs)
+			d.Expires = s.now().Add(outlivesChains)
 		case wire.KindInstance:
 			d.Node, _, err = next.Instance(name)
 		case wire.KindNode:

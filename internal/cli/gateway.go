@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"fmt"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"irca/gateway"
 	"irca/gateway/approval"
+	"irca/internal/wire"
 )
 
 func gatewayCommand(sys System) *cobra.Command {
@@ -31,6 +35,7 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	flags.StringSliceVar(&config.Hosts, "host", nil, "further host `names` for the gateway's certificate, which curl checks")
 	flags.DurationVar(&config.SVIDLifetime, "svid-ttl", gateway.DefaultSVIDLifetime, "life of a certificate, which is renewed halfway")
 	flags.DurationVar(&config.ApprovalLifetime, "approval-ttl", approval.DefaultLifetime, "how long a call waits for approval, and an approval for its call")
+	flags.DurationVar(&config.ChainLifetime, "chain-ttl", wire.DefaultChainLifetime, "how long after its first call a chain of calls may still grow")
 	webhook := flags.String("approval-webhook", "", "`URL` that is told of each call that waits for approval")
 	webhookSecret := flags.String("approval-webhook-secret", "", "`file` with the secret that signs what it is told")
 	require(cmd, "policy")
@@ -42,6 +47,9 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Logger, err = logs.logger(sys.Err); err != nil {
 			return err
+		}
+		if config.ChainLifetime < time.Second || config.ChainLifetime > wire.MaxChainLifetime {
+			return fmt.Errorf("--chain-ttl must be between 1s and %v", wire.MaxChainLifetime)
 		}
 		if config.ApprovalWebhook, err = approval.NewWebhook(*webhook, *webhookSecret); err != nil {
 			return err
