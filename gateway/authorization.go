@@ -9,11 +9,24 @@ import (
 
 func (g *gateway) authorize(r *request, in wire.AuthorizeRequest) (*wire.Authorization, error) {
 	r.subject = cmp.Or(in.Capability, in.Node)
-	return g.mint.Authorize(r.caller(in.Channels), in)
+	if wire.IsHex(in.TraceID, 32) {
+		r.trace = in.TraceID
+	}
+	caller := r.caller(in.Channels)
+	parent, err := g.mint.Parent(caller, in)
+	if err != nil {
+		return nil, err
+	}
+	if parent != nil {
+		r.trace, r.parent, in.Actor = parent.TraceID, parent.DecisionID, cmp.Or(in.Actor, parent.Actor)
+	}
+	return g.mint.Authorize(caller, in, parent)
 }
 
 func (g *gateway) fileCall(r *request, in wire.Filing) (*wire.Approved, error) {
-	r.subject = in.Capability
+	if r.subject = in.Capability; wire.IsHex(in.Unused, 32) {
+		r.parent = in.Unused
+	}
 	return g.mint.File(r.caller(in.Channels), in)
 }
 

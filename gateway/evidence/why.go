@@ -29,6 +29,8 @@ type Explanation struct {
 	ID      string   `json:"id"`
 	Refusal *Refusal `json:"refusal,omitzero"` // if the id is a refusal's
 
+	Chain []*Step `json:"chain,omitempty"` // the trail's calls, as a tree
+
 	Trail      []Entry `json:"trail"`
 	Truncated  bool    `json:"truncated,omitzero"`  // to the first MaxTrail records
 	Unreadable int     `json:"unreadable,omitzero"` // lines with an id of the trail that are no records
@@ -75,6 +77,7 @@ func (logs Logs) Why(id string) (*Explanation, error) {
 		background = append(background, revocations...)
 	}
 	x.Trail = inCausalOrder(append(background, x.Trail...))
+	x.Chain = chainOf(x.Trail)
 	return x, err
 }
 
@@ -131,13 +134,17 @@ func (r related) filter() audit.Filter {
 }
 
 func (r related) has(e Entry) bool {
-	return r.ids[e.ID] || r.ids[e.DET] || r.ids[e.ApprovalID] || e.TraceID == r.trace || r.keys[keyUse{e.Caller, e.Capability, e.Key}]
+	return r.ids[e.ID] || r.ids[e.DET] || r.ids[e.ApprovalID] || e.TraceID == r.trace || r.keys[keyUse{e.Caller, e.Capability, e.Key}] ||
+		e.Event == audit.Refused && e.TraceID == "" && r.ids[e.Parent] // the answer to a filing
 }
 
 // follow adds what the trail refers to, and reports whether any of it is new.
 func (r related) follow(trail []Entry) bool {
 	before := len(r.ids) + len(r.keys)
 	for _, e := range trail {
+		if e.TraceID == r.trace && e.ParamsDigest == "" && e.Log != audit.GatewayName {
+			continue // a scoped DET's other calls belong to other traces
+		}
 		r.ids[e.ID], r.ids[e.DET], r.ids[e.ApprovalID] = true, true, true
 		if e.Key != "" {
 			r.keys[keyUse{e.Caller, e.Capability, e.Key}] = true

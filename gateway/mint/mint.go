@@ -26,16 +26,24 @@ type Mint struct {
 	Audit     *audit.Log
 	Now       func() time.Time
 
+	ChainLifetime time.Duration // zero for the default
+
 	twins    twins
 	limiters sync.Map // of *rate.Limiter, by the node that is called
 }
 
-// Authorize returns a DET. A *wire.Refusal is a "no"; any other error is the gateway's fault.
-func (m *Mint) Authorize(caller registry.Caller, req wire.AuthorizeRequest) (*wire.Authorization, error) {
+// Authorize returns a DET, as a child of parent unless that is nil.
+// A *wire.Refusal is a "no"; any other error is the gateway's fault.
+func (m *Mint) Authorize(caller registry.Caller, req wire.AuthorizeRequest, parent *det.Claims) (*wire.Authorization, error) {
 	if err := validate(req); err != nil {
 		return nil, err
 	}
 	claims := m.newClaims(caller, req)
+	if parent != nil {
+		if err := m.extend(caller, parent, claims); err != nil {
+			return nil, err
+		}
+	}
 	if req.Node != "" {
 		return m.session(caller, req, claims)
 	}
@@ -49,6 +57,9 @@ func (m *Mint) Authorize(caller registry.Caller, req wire.AuthorizeRequest) (*wi
 	routes, err := m.Registry.Routes(caller, capability)
 	if err != nil {
 		return nil, m.unroutable(caller, req, err)
+	}
+	if err := m.checkPath(caller, claims.VisitedNodes, capability.Node); err != nil {
+		return nil, err
 	}
 	rule := routes[0].Offer.Rule
 	claims.Action, claims.Effect, claims.Binding = req.Capability, rule.Effect, rule.Binding
@@ -122,6 +133,9 @@ func (m *Mint) session(caller registry.Caller, req wire.AuthorizeRequest, claims
 	if err != nil {
 		return nil, err
 	}
+	if err := m.checkPath(caller, claims.VisitedNodes, req.Node); err != nil {
+		return nil, err
+	}
 	route, err := pick(req, routes)
 	if err != nil {
 		return nil, err
@@ -188,6 +202,9 @@ func (m *Mint) sign(caller registry.Caller, claims *det.Claims, route registry.R
 	target := route.Target
 	claims.Audience = identity.Audience(caller.State.Policy.TrustDomain, target.Node, target.Instance)
 	claims.Boot, claims.Channel = target.Boot, route.Channel
+	if claims.SpansTraces() {
+		claims.TraceID = claims.DecisionID // the ingress records each call's own
+	}
 	token, err := caller.State.Signer.Sign(claims)
 	if err != nil {
 		return nil, err

@@ -20,6 +20,7 @@ const unknownID = `no record in %s has the id %s. That can mean:
   - the caller's own egress refused, which keeps no log: its message was the whole cause
   - the refusal was one of a flood and only counted: see "irca audit show --refusals"
   - the record is in another --data: a sidecar's that has not shipped it yet, or the gateway's
+  - the mesh has several gateways, and another one has the record: ask each
   - the record was pruned, by --audit-retention or --audit-max-mib`
 
 func whyCommand(sys System) *cobra.Command {
@@ -28,8 +29,9 @@ func whyCommand(sys System) *cobra.Command {
 		Short: "Give the real cause of a refusal, or the trail of a call",
 		Long: `For the id of a refusal, say who asked for what, what they were told, and the real cause.
 For a decision id, a DET's jti or a trace id, give the trail from the policy and the advertised
-definition through the grant to the outcome, with every retry of the call. For an id from
-"irca pending", say who decided, why, and what came of it.
+definition through the grant to the outcome, with every retry of the call. Several calls, as
+in a chain, are drawn as a tree first. For an id from "irca pending", say who decided, why, and
+what came of it.
 
 The gateway's --data has all logs. This reads them and does not verify them.`,
 		Args:              cobra.ExactArgs(1),
@@ -77,6 +79,11 @@ func explainID(ctx context.Context, sys System, data, id string) (*evidence.Expl
 }
 
 func printExplanation(w io.Writer, x *evidence.Explanation) error {
+	if calls := x.Chain; x.Refusal == nil && (len(calls) > 1 || len(calls) == 1 && len(calls[0].Calls) > 0) {
+		fmt.Fprintf(w, "Calls from %s\n", stamp(calls[0].Start))
+		printChain(w, calls, calls[0].Start, "", "")
+		fmt.Fprintln(w)
+	}
 	t := newTable(w)
 	if r := x.Refusal; r != nil {
 		told := string(r.Reason)
