@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"irca/internal/hop"
+	"irca/sidecar/chain"
 	"irca/sidecar/egress"
 	"irca/xds"
 )
@@ -21,11 +22,12 @@ type egressRole struct {
 	ingressDrained <-chan struct{}
 
 	*instance
-	egress *egress.Egress
+	egress  *egress.Egress
+	ingress *chain.Remote // this node's, if it is another process
 }
 
 func (r *egressRole) open(config Config) (address string, err error) {
-	if config.Egress == "" {
+	if r.listener = config.EgressListener; config.Egress == "" {
 		return "", nil
 	}
 	if r.listener, err = hop.Listen(config.Egress); err != nil {
@@ -40,7 +42,8 @@ func (r *egressRole) open(config Config) (address string, err error) {
 
 func (r *egressRole) start(in *instance) error {
 	r.instance = in
-	r.egress = egress.New(egress.Config{Channels: in.Channels, Gateway: in.gateway, Identity: in.membership.Source(), State: in.state, Settled: in.Settled, Now: in.Now, Logger: in.Logger})
+	r.egress = egress.New(egress.Config{Channels: in.Channels, Gateway: in.gateway, Identity: in.membership.Source(), State: in.state, Settled: in.Settled, Now: in.Now, Logger: in.Logger,
+		Node: in.Node, IsAgent: in.Protocol == ProtocolA2A, Chains: r.parents()})
 	return nil
 }
 
@@ -77,6 +80,9 @@ func (r *egressRole) ready() error { return nil }
 
 func (r *egressRole) close() error {
 	closeListener(r.listener)
+	if r.ingress != nil {
+		r.ingress.Close()
+	}
 	return nil
 }
 

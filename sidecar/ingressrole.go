@@ -86,7 +86,8 @@ func (r *ingressRole) start(in *instance) error {
 		Identity: in.membership.Source(), Gateway: in.gateway, State: in.state, Audit: log, Ledger: book, Now: in.Now,
 	})
 	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Reachable: r.reachable, Gateway: in.gateway, Key: key, Address: r.address, Source: in.Source, Refresh: in.Refresh, Logger: in.Logger})
-	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), InspectAuthorization: r.inspectBearer, PerCaller: len(in.Command) > 0, Logger: in.Logger, Unreachable: r.registrar.Check})
+	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), InspectAuthorization: r.inspectBearer, PerCaller: len(in.Command) > 0, Logger: in.Logger, Unreachable: r.registrar.Check,
+		Chains: in.calls(), Delegates: in.Delegates || in.hasEgress()})
 	r.chooseFront()
 	return nil
 }

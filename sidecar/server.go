@@ -37,7 +37,7 @@ func (c Config) Exposure(ctx context.Context) (*upstream.Exposure, error) {
 }
 
 func (c Config) http() upstream.HTTPConfig {
-	config := upstream.HTTPConfig{URL: c.Upstream, Header: c.Header, HeaderFiles: c.HeaderFiles, CAFile: c.CAFile, SSE: c.SSE, Agent: c.Protocol == ProtocolA2A, PoolConfig: c.pool()}
+	config := upstream.HTTPConfig{URL: c.Upstream, Dial: c.Dial, Header: c.Header, HeaderFiles: c.HeaderFiles, CAFile: c.CAFile, SSE: c.SSE, Agent: c.Protocol == ProtocolA2A, PoolConfig: c.pool()}
 	if c.ExtProc != "" {
 		config.Through = extproc.Through
 	}

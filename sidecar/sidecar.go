@@ -19,6 +19,7 @@ import (
 	"irca/internal/api"
 	"irca/internal/datadir"
 	"irca/internal/wire"
+	"irca/sidecar/chain"
 	"irca/xds"
 )
 
@@ -43,6 +44,7 @@ type instance struct {
 	gateway    *api.Client
 	state      *xds.Holder
 	boot       string
+	chains     *chain.Table // see calls
 }
 
 // errFinished from a role stops the sidecar without an error.
@@ -124,7 +126,7 @@ func openRoles(config Config, gateway string) (roles []role, addresses Addresses
 			return roles, addresses, err
 		}
 	}
-	if config.Egress != "" || config.Stdio != nil {
+	if config.hasEgress() {
 		r := &egressRole{ingressDrained: drained}
 		roles = append(roles, r)
 		addresses.Egress, err = r.open(config)

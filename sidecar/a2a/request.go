@@ -234,9 +234,6 @@ func (r *Request) Tasks() []string {
 // UsesPush reports whether the request sets, reads or deletes an address for notifications.
 func (r *Request) UsesPush() bool { return len(r.Push) > 0 || r.Operation.isAboutPush() }
 
-// TraceID returns the W3C trace id that the request carries, or "".
-func (r *Request) TraceID() string { return new(mcp.Message).TraceID(r.header) }
-
 // Traced returns r with the trace context of an MCP request, which has it in _meta or in its header.
 func (r *Request) Traced(meta strictjson.Value, header hop.Header) *Request {
 	traced := *r

@@ -35,7 +35,7 @@ type answer struct {
 }
 
 // Answer serves a Remote. The caller has made sure that it is of the table's node.
-func (t *Table) Answer(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+func (t *Table) Answer(ctx context.Context, req *hop.Request) *hop.Response {
 	var q question
 	var a answer
 	err := json.Unmarshal(req.Body, &q)
@@ -45,16 +45,16 @@ func (t *Table) Answer(ctx context.Context, req *hop.Request) (*hop.Response, er
 	if err != nil {
 		a.Refusal = wire.AsRefusal(err, wire.Malformed, "the body does not fit this route")
 	}
-	body, err := json.Marshal(a)
-	return hop.Reply(http.StatusOK, "application/json", body), err
+	body, _ := json.Marshal(a) // it holds only text that has been read as JSON
+	return hop.Reply(http.StatusOK, "application/json", body)
 }
 
 // A Remote is the table of an ingress in another process. It must be closed.
 type Remote struct{ *hop.Client }
 
 // NewRemote returns the table of node's ingress at address, which source is also an instance of.
-func NewRemote(address, node string, source *identity.Source) Remote {
-	return Remote{hop.NewClient(hop.ClientConfig{Network: "tcp", Address: address, TLS: source.ClientTLS(func(p identity.Peer) error {
+func NewRemote(address, node string, source *identity.Source) *Remote {
+	return &Remote{hop.NewClient(hop.ClientConfig{Network: "tcp", Address: address, TLS: source.ClientTLS(func(p identity.Peer) error {
 		if p.Kind != identity.Node || p.Name != node {
 			return fmt.Errorf("--ingress names %s, not an ingress of %s", p.ID, node)
 		}
@@ -63,7 +63,7 @@ func NewRemote(address, node string, source *identity.Source) Remote {
 }
 
 // Find implements Finder. It fails closed, since a chain that was lost would lose its actor and its limits.
-func (r Remote) Find(ctx context.Context, c Context) (Parents, error) {
+func (r *Remote) Find(ctx context.Context, c Context) (Parents, error) {
 	a, err := r.ask(ctx, question{c.TraceID, c.SpanID, c.State})
 	switch {
 	case err != nil:
@@ -74,7 +74,7 @@ func (r Remote) Find(ctx context.Context, c Context) (Parents, error) {
 	return a.Parents, nil
 }
 
-func (r Remote) ask(ctx context.Context, q question) (a answer, err error) {
+func (r *Remote) ask(ctx context.Context, q question) (a answer, err error) {
 	body, err := json.Marshal(q)
 	if err != nil {
 		return a, err

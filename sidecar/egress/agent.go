@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"irca/internal/hop"
+	"irca/internal/strictjson"
 	"irca/internal/wire"
 	"irca/sidecar/a2a"
+	"irca/sidecar/chain"
 	"irca/sidecar/mcp"
 )
 
@@ -49,7 +51,13 @@ func (e *Egress) relayToAgent(ctx context.Context, req *hop.Request, r *a2a.Requ
 		return nil, err
 	}
 	var d delivery
-	d.Actor, d.Purpose, d.TraceID, d.IdempotencyKey = behalf.Actor, behalf.Purpose, r.TraceID(), r.IdempotencyKey()
+	trace := chain.Read(req.Header, strictjson.Value{})
+	if r.Operation.IsCall() {
+		if d.parents, err = e.parentsOf(ctx, trace, &behalf); err != nil {
+			return nil, err
+		}
+	}
+	d.Actor, d.Purpose, d.TraceID, d.IdempotencyKey = behalf.Actor, behalf.Purpose, trace.TraceID, r.IdempotencyKey()
 	if r.Operation == a2a.Subscribe {
 		var release func()
 		ctx, release = e.untilShutdown(ctx)

@@ -11,6 +11,7 @@ import (
 	"irca/internal/hop"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
+	"irca/sidecar/chain"
 )
 
 const (
@@ -27,6 +28,7 @@ var errAgain = errors.New("the session was lost")
 // A delivery is one request on its way through the mesh.
 type delivery struct {
 	wire.AuthorizeRequest
+	parents   chain.Parents    // the calls that it may continue
 	canonical func() []byte    // the request's, if it is a call
 	arguments strictjson.Value // of that call
 	dropMeta  func()           // takes from the request, if it is the client's own, what differs between its repeats
@@ -46,6 +48,9 @@ type delivery struct {
 // and under the same key. Every error is a refusal.
 func (e *Egress) deliver(ctx context.Context, d delivery, attempt func(link) error) error {
 	d.Channels, d.started = e.Channels, e.Now()
+	if !d.Lookup {
+		d.parents.Continue(&d.AuthorizeRequest)
+	}
 	d.Avoid = slices.Concat(d.Avoid, d.without)
 	for n := 1; ; n++ {
 		l, reused, err := e.authorize(ctx, &d)

@@ -17,6 +17,7 @@ import (
 	"irca/internal/api"
 	"irca/internal/hop"
 	"irca/internal/wire"
+	"irca/sidecar/chain"
 	"irca/sidecar/mcp"
 	"irca/xds"
 )
@@ -41,6 +42,10 @@ type Config struct {
 	State    *xds.Holder
 	Now      func() time.Time
 	Logger   *slog.Logger
+
+	Node    string
+	IsAgent bool         // the node is an A2A agent
+	Chains  chain.Finder // of the calls that the node serves; nil if it has no ingress
 
 	// Settled, if set, holds requests to the gateway until it is closed, so that
 	// a first list has the servers that are about to start.
@@ -97,10 +102,12 @@ func (e *Egress) Close(ctx context.Context) {
 // A request is one message from the local agent.
 type request struct {
 	*mcp.Message
-	http   *hop.Request
-	pipe   string      // the id of the bridge that it came through, if any
-	behalf wire.Behalf // what every DET for it says
-	stdio  bool        // its headers were made from the message, and so lack what only a schema can tell
+	http    *hop.Request
+	pipe    string      // the id of the bridge that it came through, if any
+	behalf  wire.Behalf // what every DET for it says
+	trace   chain.Context
+	parents chain.Parents
+	stdio   bool // its headers were made from the message, and so lack what only a schema can tell
 }
 
 // CheckPath reports whether path is an MCP endpoint of an egress.
@@ -135,6 +142,9 @@ func (e *Egress) serve(ctx context.Context, req *hop.Request, pipe string) *hop.
 	r := request{Message: m, http: req, pipe: pipe, stdio: pipe != ""}
 	if err == nil {
 		r.behalf, err = behalfOf(req.Header)
+	}
+	if err == nil {
+		err = e.findChain(ctx, &r)
 	}
 	var resp *hop.Response
 	switch {

@@ -71,7 +71,7 @@ func (t meshTools) find(ctx context.Context, r request) (*hop.Response, error) {
 	if err := checkArguments(arguments, "intent", map[string]strictjson.Kind{"intent": strictjson.String, "limit": strictjson.Number}); err != nil {
 		return nil, err
 	}
-	query := wire.DiscoverRequest{Intent: arguments.Get("intent").Text(), Channels: t.Channels}
+	query := wire.DiscoverRequest{Intent: arguments.Get("intent").Text(), Channels: t.Channels, Without: t.without(r.parents)}
 	if limit := arguments.Get("limit"); limit.Kind() == strictjson.Number {
 		var err error
 		if query.Limit, err = strconv.Atoi(jsonrpc.Key(limit.Raw())); err != nil {

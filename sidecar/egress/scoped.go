@@ -55,7 +55,7 @@ type heldDET struct {
 // cachedDET returns a live DET that fits req, and whether it is from the current
 // revision. It keeps the cache ahead of need in the background.
 func (e *Egress) cachedDET(ctx context.Context, req wire.AuthorizeRequest) (_ *wire.Authorization, current bool) {
-	if req.Lookup {
+	if req.Lookup || req.Parent != "" { // a child's DET has to name its own chain
 		return nil, false
 	}
 	now, c := e.Now(), &e.scoped
@@ -111,7 +111,7 @@ func (e *Egress) mint(ctx context.Context, req wire.AuthorizeRequest) (*wire.Aut
 		defer cancel()
 	}
 	err := e.ask(ctx, wire.PathAuthorize, req, held.Authorization)
-	if err == nil && held.Binding == wire.Scoped {
+	if err == nil && held.Binding == wire.Scoped && req.Parent == "" {
 		e.scoped.put(scopeOf(req), held)
 	}
 	return held.Authorization, err

@@ -109,7 +109,7 @@ func (g *Guard) Admit(ctx context.Context, r Request) (*Pass, error) {
 	if !g.inflight.Enter(r.Peer.Name) {
 		return nil, wire.Refuse(wire.RateLimited, "%s has %d requests open at this instance; wait for some to finish", r.Peer.Name, g.inflight.Limit())
 	}
-	p := &Pass{guard: g, peer: r.Peer, message: r.message(), mcp: r.Message, resumed: r.Resumed}
+	p := &Pass{guard: g, peer: r.Peer, Token: r.Token, message: r.message(), mcp: r.Message, resumed: r.Resumed}
 	if r.Resumed != nil {
 		p.needs = r.Resumed.Needs
 	}

@@ -18,6 +18,7 @@ import (
 
 // A Pass is one request that has passed every check.
 type Pass struct {
+	Token  string
 	Claims *det.Claims
 	Tool   *Tool // nil unless the request is a call
 
@@ -42,6 +43,9 @@ type Pass struct {
 	charge     *charge
 	ticket     *ledger.Ticket // of a write
 	outcome    string
+
+	trace string // of the call, if its token's is not
+	done  func()
 }
 
 // How a dispatched call ended, as its record says.
@@ -61,6 +65,7 @@ func (p *Pass) Writes() bool { return p.KeepsOutcome() || p.message.changesTask(
 
 func (p *Pass) record(event audit.Event) audit.Record {
 	record := p.Claims.Record(event, p.peer.Name, p.peer.Instance)
+	record.TraceID = cmp.Or(p.trace, record.TraceID)
 	if record.Revision = p.revision; p.Tool == nil {
 		record.Capability, record.Detail = p.action(), p.message.method()
 		if p.message.changesTask() {
@@ -213,11 +218,14 @@ func (p *Pass) Close() {
 		// The call is on record already. If the log fails now, the next call is refused.
 		_ = p.guard.Audit.Append(&audit.Record{
 			Event: audit.Completed, ID: p.Claims.DecisionID, Caller: p.peer.Name,
-			Capability: p.action(), Outcome: cmp.Or(p.outcome, ledger.Unknown),
+			Capability: p.action(), Outcome: cmp.Or(p.outcome, ledger.Unknown), TraceID: p.trace,
 		})
 	}
 	p.guard.open.remove(p)
 	p.guard.inflight.Leave(p.peer.Name)
+	if p.done != nil {
+		p.done()
+	}
 	if p.untie != nil {
 		p.untie()
 	}

@@ -31,7 +31,7 @@ func (g *Guard) permitted(s *xds.State, p *Pass) error {
 	if err := g.checkParties(s, p.peer); err != nil {
 		return err
 	}
-	if s.Denials.Has(wire.KindDET, p.Claims.ID) {
+	if s.Denials.Has(wire.KindDET, p.Claims.ID) || p.hasRevokedAncestor(s.Denials) {
 		return wire.Refuse(wire.Revoked, "this DET is revoked; ask an operator")
 	}
 	if err := g.Identity.Check(*p.peer, p.peer.Expires); err != nil { // an open stream may outlive its certificate, but not a leak

@@ -8,8 +8,10 @@ import (
 	"irca/identity"
 	"irca/identity/det"
 	"irca/internal/hop"
+	"irca/internal/strictjson"
 	"irca/internal/wire"
 	"irca/sidecar/a2a"
+	"irca/sidecar/chain"
 	"irca/sidecar/guard"
 	"irca/sidecar/ledger"
 )
@@ -57,6 +59,11 @@ func (in *Ingress) answerForAgent(pass *guard.Pass, peer *identity.Peer) (*hop.R
 	}
 	if err := inspection.checkRequest(); err != nil {
 		return nil, err
+	}
+	if d.Operation.IsSend() {
+		if _, err := in.enter(pass, chain.Call{Peer: peer, Context: chain.Read(out.Header, strictjson.Value{}), Task: true}, out); err != nil {
+			return nil, err
+		}
 	}
 	stored, err := pass.Dispatch()
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"irca/internal/jsonrpc"
 	"irca/internal/wire"
 	"irca/sidecar/a2a"
+	"irca/sidecar/chain"
 	"irca/sidecar/guard"
 	"irca/sidecar/inspect"
 	"irca/sidecar/ledger"
@@ -41,6 +42,10 @@ type Config struct {
 	// PerCaller says that each caller has a server to itself, so that two may get the same task id.
 	PerCaller bool
 
+	// Chains keeps the calls to an agent, or to a server that Delegates, as parents of their own calls. It is optional.
+	Chains    *chain.Table
+	Delegates bool
+
 	// Unreachable is called when the upstream could not be reached.
 	Unreachable func()
 }
@@ -57,6 +62,9 @@ type Ingress struct {
 // New returns an ingress that is not listening yet.
 func New(config Config) *Ingress {
 	in := &Ingress{Config: config, sessions: newSessionSeal(config.Secret), streams: newStreamSeal(config.Secret)}
+	if g := config.Guard; config.Chains == nil {
+		in.Chains = chain.NewTable(g.Instance, 0, g.State, g.Now)
+	}
 	in.inspector = inspect.NewClient(config.InspectAuthorization)
 	in.Server = hop.NewServer(hop.ServerConfig{
 		Handler:  hop.HandlerFunc(in.do),
@@ -90,6 +98,9 @@ func (in *Ingress) do(ctx context.Context, req *hop.Request) (*hop.Response, err
 func (in *Ingress) ServePeer(ctx context.Context, peer *identity.Peer, req *hop.Request) *hop.Response {
 	if strings.HasPrefix(req.Path, a2a.Path) {
 		return in.doAgent(ctx, peer, req)
+	}
+	if in.isOwnEgress(peer, req) {
+		return in.Chains.Answer(ctx, req)
 	}
 	message, err := mcp.ParseRequest(req)
 	if err == nil {
@@ -135,6 +146,9 @@ func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, out *hop.Reques
 		return resp, false, err
 	}
 	inspection, err := in.vet(pass, peer, out, m)
+	if err == nil {
+		err = in.handOn(pass, peer, out, m)
+	}
 	if err == nil && pass.NeedsDispatch() {
 		resp, err = dispatch(pass, inspection, m)
 	}

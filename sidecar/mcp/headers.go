@@ -126,16 +126,6 @@ func (m *Message) Post(body []byte) *hop.Request {
 	return &hop.Request{Method: http.MethodPost, Path: "/mcp", Header: header, Body: body}
 }
 
-// TraceID returns the W3C trace id that a request carries, or "".
-func (m *Message) TraceID(header hop.Header) string {
-	for _, parent := range []string{m.Meta().Get("traceparent").Text(), header.Get("Traceparent")} {
-		if len(parent) >= 55 && wire.IsHex(parent[3:35], 32) {
-			return parent[3:35]
-		}
-	}
-	return ""
-}
-
 const base64Open, base64Close = "=?base64?", "?="
 
 func encodeHeader(value string) string {

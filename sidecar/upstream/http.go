@@ -28,6 +28,8 @@ type HTTPConfig struct {
 	// URL is http or https, or unix:SOCKET with an optional :/PATH after it.
 	// The default path is /mcp, or /sse with SSE.
 	URL string
+	// Dial, if set, connects in place of the address in URL.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Header and HeaderFiles are sent with every request.
 	Header      hop.Header
 	HeaderFiles []HeaderFile
@@ -97,6 +99,7 @@ func newHTTPServer(config HTTPConfig, defaultPath string) (*httpServer, error) {
 
 func (c HTTPConfig) target() (u *url.URL, dial hop.ClientConfig, err error) {
 	rawURL := c.URL
+	dial.Dial = c.Dial
 	if socket, ok := strings.CutPrefix(rawURL, "unix:"); ok {
 		socket, path, hasPath := strings.Cut(socket, ":/")
 		if dial.Network, dial.Address, err = hop.ParseAddress("unix:" + socket); err != nil {
