@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"irca/identity"
@@ -33,6 +34,8 @@ type Step struct {
 	Approval *Approval   `json:"approval,omitzero"`
 
 	Calls []*Step `json:"calls,omitempty"` // those that its server made, in order
+
+	parent string
 }
 
 // An Approval is where a step stands with the person who has to approve it.
@@ -62,7 +65,16 @@ func chainOf(trail []Entry) []*Step {
 			t.served(e)
 		}
 	}
-	return t.roots
+	// A chain's first call may be known only from an ingress, whose clock may be ahead.
+	return slices.DeleteFunc(t.roots, func(s *Step) bool {
+		first := t.steps[s.parent]
+		if first == nil || first.parent != "" {
+			return false
+		}
+		first.Calls = append(first.Calls, s)
+		slices.SortStableFunc(first.Calls, func(a, b *Step) int { return a.Start.Compare(b.Start) })
+		return true
+	})
 }
 
 func (t *tree) decided(e Entry) {
@@ -117,7 +129,7 @@ func (t *tree) served(e Entry) {
 }
 
 func (t *tree) add(e Entry) *Step {
-	s := &Step{ID: e.ID, Caller: e.Caller, Capability: e.Capability, Actor: e.Actor, Purpose: e.Purpose, Start: e.Time, Outcome: Granted}
+	s := &Step{ID: e.ID, Caller: e.Caller, Capability: e.Capability, Actor: e.Actor, Purpose: e.Purpose, Start: e.Time, Outcome: Granted, parent: e.Parent}
 	if parent := t.steps[e.Parent]; parent != nil {
 		parent.Calls = append(parent.Calls, s)
 	} else {

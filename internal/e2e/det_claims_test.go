@@ -135,6 +135,9 @@ func TestEachClaimIsSignedAndEnforced(t *testing.T) {
 		"decision_id":       {wire.NewID(), notChecked},
 		"trace_id":          {wire.NewID(), notChecked},
 		"visited_nodes":     {[]string{"clerk"}, notChecked},
+		"parent_id":         {wire.NewID(), wire.DETInvalid}, // each of these three needs the others
+		"ancestors":         {[]string{wire.NewID()}, wire.DETInvalid},
+		"chain_deadline":    {"2100-01-01T00:00:00Z", wire.DETInvalid},
 		"approval_id":       {wire.NewID(), wire.ApprovalRequired},
 		"actor":             {"teller", notChecked},
 		"min_trust":         {"internal", wire.PolicyDenied},

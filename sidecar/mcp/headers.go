@@ -10,7 +10,6 @@ import (
 
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
-	"irca/internal/wire"
 )
 
 // The headers of Streamable HTTP.

@@ -200,6 +200,11 @@ def check_claims(claims: Any, now: datetime) -> None:
     require(exact or not claims.get("approval_id"), "scoped, but approved")
     require(exact == bool(claims.get("params_digest")), "digest contradicts binding")
 
+    chain = [claims.get(name) for name in ("parent_id", "ancestors", "chain_deadline")]
+    require(all(chain) or not any(chain), "part of a chain's claims")
+    if all(chain):
+        parse_time(claims["chain_deadline"])
+
     issued, expires = parse_time(claims["iat"]), parse_time(claims["exp"])
     require(issued < expires <= issued + LIFETIME, "wrong lifetime")
     require(issued - SKEW <= now < expires + SKEW, "expired or not yet valid")
