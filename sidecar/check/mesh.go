@@ -39,12 +39,22 @@ func (m *mesh) enrolment() identity.EnrolConfig {
 	return identity.EnrolConfig{Dir: m.DataDir, Node: m.Node, JoinToken: m.JoinToken, Now: m.Now}
 }
 
-// gateway asks for a challenge, which anyone may do and the gateway does not remember.
-func (m *mesh) gateway(ctx context.Context) Result {
-	address, err := api.Address(m.Gateway)
+// gateway returns the result of the first address that does not answer as it should, or else of the last.
+func (m *mesh) gateway(ctx context.Context) (result Result) {
+	addresses, err := api.Address(m.Gateway)
 	if err != nil {
 		return advised(err, "correct --gateway")
 	}
+	for address := range strings.SplitSeq(addresses, ",") {
+		if result = m.gatewayAt(ctx, address); m.address != address {
+			break
+		}
+	}
+	return result
+}
+
+// gatewayAt asks for a challenge, which anyone may do and the gateway does not remember.
+func (m *mesh) gatewayAt(ctx context.Context, address string) Result {
 	secure, verified := m.enrolment().InspectionTLS()
 	client := hop.NewClient(hop.ClientConfig{Network: "tcp", Address: address, TLS: secure})
 	defer client.Close()
