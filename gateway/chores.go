@@ -28,6 +28,7 @@ func (g *gateway) chores(ctx context.Context) []chore {
 		{name: "prune the mirrors of audit logs", every: g.mirrors.PruneInterval(), run: g.mirrors.Prune},
 		{name: "announce calls that wait for approval", every: time.Second / 2, run: func() error { return g.approvals.Announce(ctx) }},
 		{name: "drop expired approvals", every: 5 * time.Second, run: g.approvals.Prune},
+		{name: "forget departed instances", every: min(g.SVIDLifetime, time.Minute), run: g.forgetDeparted},
 		{name: "drop what has expired", every: 30 * time.Second, run: func() error {
 			return errors.Join(g.state.Expire(), g.registry.Sweep(), g.store.Prune(g.Now()))
 		}},

@@ -98,10 +98,7 @@ func (g *gateway) enrol(r *request, in wire.EnrolRequest) (*wire.Enrolment, erro
 	}
 	r.subject = wire.PathEnrol + " " + in.Node
 	applicant := store.Applicant{Node: in.Node, Instance: identity.InstanceID(in.PublicKey), PublicKey: in.PublicKey}
-	if token, err := identity.ParseJoinToken(in.JoinToken); err == nil {
-		applicant.TokenHash = token.Hash()
-	}
-	isNew, err := g.store.Admit(applicant, g.Now())
+	record, err := g.admit(r, applicant, in)
 	if err != nil {
 		return nil, enrolmentRefusal(err, in.Node)
 	}
@@ -112,16 +109,37 @@ func (g *gateway) enrol(r *request, in wire.EnrolRequest) (*wire.Enrolment, erro
 	if err := r.checkInPolicy(in.Node); err != nil {
 		return nil, err
 	}
-	record := &audit.Record{Event: audit.Enrolled, Caller: in.Node, Instance: applicant.Instance, Detail: "renewed"}
-	if isNew {
-		record.ID, record.Detail = tokenID(applicant.TokenHash), "with a join token"
-	}
 	if err := g.audit.Commit(record); err != nil {
 		return nil, err
 	}
 	subject := ca.Subject{Kind: kind, Name: name, Instance: applicant.Instance}
 	chain, err := r.state.Keys.Issuer.Issue(subject, tlsKey, g.Now(), g.SVIDLifetime)
 	return &wire.Enrolment{Instance: applicant.Instance, Chain: string(identity.EncodePEM(chain...))}, err
+}
+
+// admit stores an applicant that may have an SVID, and returns the record of why it may.
+func (g *gateway) admit(r *request, a store.Applicant, in wire.EnrolRequest) (*audit.Record, error) {
+	record := &audit.Record{Event: audit.Enrolled, Caller: a.Node, Instance: a.Instance, Detail: "renewed"}
+	if in.Attestation != nil {
+		workload, isNew, err := g.admitAttested(r, a, *in.Attestation)
+		if record.Detail = "renewed as " + workload.String(); isNew {
+			record.Detail = "as " + workload.String()
+		}
+		return record, err
+	}
+	if attested, err := g.store.IsAttested(a.Instance); err != nil {
+		return nil, err
+	} else if attested {
+		return nil, wire.Refuse(wire.PolicyDenied, "this key enrolled on a platform's word, and needs it at each renewal: pass --service-account-token-file or --spiffe-socket, or start from an empty --data with a join token")
+	}
+	if token, err := identity.ParseJoinToken(in.JoinToken); err == nil {
+		a.TokenHash = token.Hash()
+	}
+	isNew, err := g.store.Admit(a, g.Now())
+	if isNew && err == nil {
+		record.ID, record.Detail = tokenID(a.TokenHash), "with a join token"
+	}
+	return record, err
 }
 
 func enrolmentRefusal(err error, holder string) error {
@@ -133,7 +151,9 @@ func enrolmentRefusal(err error, holder string) error {
 	case errors.Is(err, store.ErrRevoked):
 		return wire.Refuse(wire.Revoked, "%v; ask an operator", err)
 	case errors.Is(err, store.ErrRetired):
-		return wire.Refuse(wire.Revoked, "%v; start from an empty --data with a new join token", err)
+		return wire.Refuse(wire.Revoked, "%v; start from an empty --data with a new join token, or replace the pod", err)
+	case errors.Is(err, store.ErrPodTaken):
+		return wire.Refuse(wire.PolicyDenied, "%v; delete the pod, and if its --data was not lost, see in the audit log who used its token", err)
 	case errors.Is(err, store.ErrTokenUnknown), errors.Is(err, store.ErrTokenExpired), errors.Is(err, store.ErrTokenUsed), errors.Is(err, store.ErrOtherNode):
 		return wire.Refuse(wire.PolicyDenied, "%v; get a new token with `irca join-token %s`", err, args)
 	}

@@ -38,6 +38,7 @@ type Config struct {
 	Hosts        []string // further names for the gateway's certificate
 	SVIDLifetime time.Duration
 	Search       SearchConfig
+	Platforms    Platforms
 
 	ChainLifetime    time.Duration     // zero for the default
 	ApprovalLifetime time.Duration     // zero for the default
@@ -66,6 +67,7 @@ type gateway struct {
 	policyFile *policyWatcher
 	inflight   *inflight.Limiter // of requests, by caller
 	uploads    *inflight.Limiter // of large ones, by instance
+	attesting  *inflight.Limiter // of questions to the Platforms
 	witness    *witnessWriter
 	sharing    *sharing // nil for a lone gateway
 }
@@ -100,6 +102,7 @@ func Run(ctx context.Context, config Config) (err error) {
 
 func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) {
 	g.inflight, g.uploads = inflight.New(maxRequestsPerCaller), inflight.New(maxUploadsPerInstance)
+	g.attesting = inflight.New(maxPlatformCalls)
 	if g.store, err = openStore(g.DataDir, g.Database); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"crypto/x509"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -67,6 +68,19 @@ func (o *ownIdentity) renew() error {
 	}
 	o.issuer = keys.Issuer.Serial()
 	return nil
+}
+
+// Pin returns the pin of the mesh whose gateway has run on dataDir, or whose operator has logged in there.
+func Pin(dataDir string) (identity.Pin, error) {
+	dir := operatorDir(dataDir)
+	if IsLogin(dataDir) {
+		dir = dataDir
+	}
+	pin, err := identity.SavedPin(dir)
+	if err != nil {
+		return pin, fmt.Errorf("no gateway has run on %s: start `irca gateway` with that --data, or pass the one that it uses (%w)", dataDir, err)
+	}
+	return pin, nil
 }
 
 func (o *ownIdentity) saveOperator(issuer *ca.Authority, root *x509.Certificate) error {

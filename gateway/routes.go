@@ -12,6 +12,7 @@ func (g *gateway) routes() map[string]route {
 	return map[string]route{
 		wire.PathChallenge:  {anyone, maxRequest, handle(g.challenge)},
 		wire.PathEnrol:      {anyone, maxRequest, handle(g.enrol)},
+		wire.PathVoucher:    {anyone, maxRequest, handle(g.voucher)},
 		wire.PathRegister:   {node, wire.MaxRegistration, handle(g.register)},
 		wire.PathDeregister: {node, maxRequest, handle(g.deregister)},
 		wire.PathDiscover:   {node, maxRequest, handle(g.discover)},

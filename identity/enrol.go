@@ -21,7 +21,7 @@ import (
 )
 
 // ErrOtherMesh means that the gateway's root is not the pinned one.
-var ErrOtherMesh = errors.New("the gateway there belongs to another mesh than the join token or the data directory: check --gateway, or get a token from this gateway")
+var ErrOtherMesh = errors.New("the gateway there belongs to another mesh than the join token, --gateway-pin or the data directory: check --gateway, or get a token or the pin from this gateway")
 
 // Proof returns the bytes that an instance signs to answer a challenge. They
 // cover the certificate request, so the answer is of no use to anyone else.
@@ -32,9 +32,10 @@ func Proof(challenge string, csr []byte) []byte {
 // EnrolConfig says who enrols where.
 type EnrolConfig struct {
 	Dir       string
-	Node      string // or an OperatorHolder
-	Gateway   string // host:port
-	JoinToken string // needed until the first enrolment has succeeded
+	Node      string   // or an OperatorHolder
+	Gateway   string   // host:port
+	JoinToken string   // needed until the first enrolment has succeeded
+	Attested  Attested // in place of a join token
 	Now       func() time.Time
 }
 
@@ -62,19 +63,23 @@ func NewEnroller(config EnrolConfig) (*Enroller, error) {
 	return &Enroller{config: config, file: file, key: ed25519.NewKeyFromSeed(file.Seed), pin: pin}, nil
 }
 
+// trustedPin is zero if a voucher has yet to tell it.
 func trustedPin(config EnrolConfig) (Pin, error) {
+	if config.Attested.Pin != (Pin{}) {
+		return config.Attested.Pin, nil
+	}
 	if config.JoinToken != "" {
 		token, err := ParseJoinToken(config.JoinToken)
 		return token.pin, err
 	}
-	root, err := loadRoot(config.Dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Pin{}, fmt.Errorf("this instance has not enrolled yet: pass --join with the output of `irca join-token %s`", config.Node)
+	pin, err := SavedPin(config.Dir)
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
+		return pin, err
+	case config.Attested.CheckVoucher != nil:
+		return Pin{}, nil
 	}
-	if err != nil {
-		return Pin{}, err
-	}
-	return PinOf(root), nil
+	return Pin{}, fmt.Errorf("this instance has not enrolled yet: pass --join with the output of `irca join-token %s`", config.Node)
 }
 
 // Key returns the instance's long-lived key.
@@ -100,7 +105,12 @@ func (e *Enroller) RememberOldestIssuer() error {
 }
 
 // Enrol gets an SVID for a new TLS key, puts it in the source and saves it.
-func (e *Enroller) Enrol(ctx context.Context) error {
+func (e *Enroller) Enrol(ctx context.Context) (err error) {
+	if e.source == nil && e.config.Attested.CheckVoucher != nil {
+		if e.pin, err = e.vouchedPin(ctx); err != nil {
+			return err
+		}
+	}
 	var root *x509.Certificate
 	gateway := api.NewClient(e.config.Gateway, baseTLS(func(chain []*x509.Certificate) (err error) {
 		root, err = e.recognise(chain)
@@ -138,6 +148,12 @@ func (e *Enroller) answerChallenge(ctx context.Context, gateway *api.Client, tls
 	if err != nil {
 		return enrolment, err
 	}
+	var attestation *wire.Attestation
+	if attest := e.config.Attested.Attest; attest != nil {
+		if attestation, err = attest(ctx, e.pin, e.Instance()); err != nil {
+			return enrolment, err
+		}
+	}
 	self := wire.ChallengeRequest{Node: e.config.Node, PublicKey: e.key.Public().(ed25519.PublicKey)}
 	var challenge wire.Challenge
 	if err := gateway.Post(ctx, wire.PathChallenge, self, &challenge); err != nil {
@@ -149,6 +165,7 @@ func (e *Enroller) answerChallenge(ctx context.Context, gateway *api.Client, tls
 		CSR:              csr,
 		Signature:        ed25519.Sign(e.key, Proof(challenge.Challenge, csr)),
 		JoinToken:        e.config.JoinToken,
+		Attestation:      attestation,
 	}, &enrolment)
 	return enrolment, err
 }

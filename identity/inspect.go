@@ -27,7 +27,7 @@ func (c EnrolConfig) Inspect() error {
 // is no pin to go by, it accepts any server, and verified is false.
 func (c EnrolConfig) InspectionTLS() (config *tls.Config, verified bool) {
 	pin, err := trustedPin(c)
-	if err != nil {
+	if err != nil || pin == (Pin{}) {
 		return baseTLS(func([]*x509.Certificate) error { return nil }), false
 	}
 	return baseTLS(func(chain []*x509.Certificate) error {

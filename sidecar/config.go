@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"irca/identity"
 	"irca/internal/hop"
 	"irca/internal/wire"
 	"irca/sidecar/egress"
@@ -31,7 +32,8 @@ type Config struct {
 	Gateway   string // its URL
 	DataDir   string
 	JoinToken string
-	Channels  []string // narrows what the policy grants
+	Attested  identity.Attested // in place of a join token
+	Channels  []string          // narrows what the policy grants
 
 	// The ingress, for the server at Upstream or for Command.
 	Listen      string

@@ -32,7 +32,7 @@ func (m *membership) join(ctx context.Context) error {
 		err := m.enrol(ctx)
 		refusal, refused := errors.AsType[*wire.Refusal](err)
 		switch {
-		case err == nil, errors.Is(err, identity.ErrOtherMesh):
+		case err == nil, errors.Is(err, identity.ErrOtherMesh), errors.Is(err, identity.ErrOtherGateway):
 			return err
 		case refused && !wire.IsRefusal(err, wire.GatewayUnavailable, wire.RateLimited, wire.StaleState):
 			return fmt.Errorf("the gateway refused to enrol this instance: %s", refusal.Message)

@@ -135,7 +135,7 @@ func openRoles(config Config, gateway string) (roles []role, addresses Addresses
 }
 
 func join(ctx context.Context, config Config, gateway string) (*instance, error) {
-	enroller, err := identity.NewEnroller(identity.EnrolConfig{Dir: config.DataDir, Node: config.Node, Gateway: gateway, JoinToken: config.JoinToken, Now: config.Now})
+	enroller, err := identity.NewEnroller(identity.EnrolConfig{Dir: config.DataDir, Node: config.Node, Gateway: gateway, JoinToken: config.JoinToken, Attested: config.Attested, Now: config.Now})
 	if err != nil {
 		return nil, err
 	}

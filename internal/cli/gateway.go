@@ -43,6 +43,7 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	logs.register(cmd)
 	audits.register(cmd)
 	finding.register(cmd)
+	platforms := platformFlags(cmd)
 	shared.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Logger, err = logs.logger(sys.Err); err != nil {
@@ -55,6 +56,9 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 			return err
 		}
 		if config.Database, err = shared.database(sys); err != nil {
+			return err
+		}
+		if config.Platforms, err = platforms(); err != nil {
 			return err
 		}
 		if config.Search, err = finding.config(sys, *data); err != nil {

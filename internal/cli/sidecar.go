@@ -65,6 +65,7 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	flags.StringVar(&config.Node, "node", "", "`name` of the node in the policy (also IRCA_NODE_ID)")
 	flags.StringVar(&config.Gateway, "gateway", "", "`URL` of the gateway (also BFA_GATEWAY_URL)")
 	flags.StringVar(&config.JoinToken, "join", "", "`token` from irca join-token, for the first start")
+	attested := attestedFlags(cmd)
 	flags.StringSliceVar(&config.Channels, "channels", nil, "use only these of the `channels` that the policy grants")
 
 	flags.StringVar(&config.Listen, "listen", "", "ingress: `address` for mTLS from other nodes")
@@ -92,6 +93,9 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	audits.register(cmd)
 	return func(args []string) (_ sidecar.Config, err error) {
 		if config.Logger, err = logs.logger(sys.Err); err != nil {
+			return config, err
+		}
+		if config.Attested, err = attested(config.JoinToken); err != nil {
 			return config, err
 		}
 		config.Logger = config.Logger.With("node", config.Node)

@@ -1,5 +1,14 @@
 package wire
 
+// PathVoucher answers anyone with an Attestation of the gateway itself.
+const PathVoucher = "/register/voucher"
+
+// An Attestation is a token in which a platform says which workload holds it.
+type Attestation struct {
+	Platform string `json:"platform"` // kubernetes or spiffe
+	Token    string `json:"token"`
+}
+
 // A ChallengeRequest starts an enrolment or a renewal.
 type ChallengeRequest struct {
 	Node      string `json:"node"`
@@ -18,6 +27,8 @@ type EnrolRequest struct {
 	CSR       []byte `json:"csr"` // DER
 	Signature []byte `json:"signature"`
 	JoinToken string `json:"join_token,omitempty"` // needed the first time only
+
+	Attestation *Attestation `json:"attestation,omitzero"` // in place of a join token, and then needed every time
 }
 
 // An Enrolment holds a new SVID.

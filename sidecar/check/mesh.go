@@ -36,7 +36,7 @@ type mesh struct {
 }
 
 func (m *mesh) enrolment() identity.EnrolConfig {
-	return identity.EnrolConfig{Dir: m.DataDir, Node: m.Node, JoinToken: m.JoinToken, Now: m.Now}
+	return identity.EnrolConfig{Dir: m.DataDir, Node: m.Node, JoinToken: m.JoinToken, Attested: m.Attested, Now: m.Now}
 }
 
 // gateway returns the result of the first address that does not answer as it should, or else of the last.

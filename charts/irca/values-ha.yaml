@@ -1,0 +1,5 @@
+# Three gateways on a PostgreSQL that you run. Create the Secret first:
+#   kubectl create secret generic irca-database --from-literal=url=postgres://... --from-literal=key="$(openssl rand -base64 32)"
+replicas: 3
+database:
+  secret: irca-database
