@@ -10,7 +10,7 @@ PYTHON_SOURCE := examples identity/det/testdata/verify.py
 # Some interop tests mount a small disk, which on Linux a namespace of their own allows.
 OWN_MOUNTS := $(if $(filter Linux,$(shell uname)),unshare --map-root-user --mount)
 
-.PHONY: build install test interop lint cross fuzz chaos soak bench
+.PHONY: build install test interop lint release fuzz chaos soak bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/irca ./cmd/irca
@@ -65,10 +65,8 @@ lint: $(VENV)
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict $(PYTHON_SOURCE)
 
-cross:
-	for os in linux darwin; do for arch in amd64 arm64; do \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -o bin/irca-$$os-$$arch ./cmd/irca || exit 1; \
-	done; done
+release:
+	packaging/release "$(VERSION)" dist
 
 FUZZTIME ?= 20s
 fuzz:

@@ -6,8 +6,14 @@ import (
 	"sync"
 )
 
-// String returns the version that the Go toolchain derived from git, or "devel".
+// release is set by the linker, in a release.
+var release string
+
+// String returns the release's version, or the one that the Go toolchain derived from git, or "devel".
 var String = sync.OnceValue(func() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
