@@ -33,10 +33,10 @@ func Main(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "irca")
-	build := exec.Command("go", "build", "-o", binary, "irca/cmd/irca")
+	build := exec.Command("go", "build", "-ldflags=-w", "-o", binary, "irca/cmd/irca")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		build = exec.Command("go", "build", "-race", "-o", binary, "irca/cmd/irca")
+		build = exec.Command("go", "build", "-ldflags=-w", "-race", "-o", binary, "irca/cmd/irca")
 	}
 	if out, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("build irca: %v\n%s", err, out))
