@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"irca/identity/det"
 	"irca/internal/meshtest"
@@ -148,6 +149,15 @@ func TestChains(t *testing.T) {
 		parts[2] = base64.RawURLEncoding.EncodeToString([]byte(strings.Replace(string(signed), `["user"]`, `["rogue"]`, 1)))
 		continues(a, strings.Join(parts, ".")).MustBe(t, wire.DETInvalid)
 
+		// A parent's own life does not matter, but its chain's does.
+		aged := func(by time.Duration) string {
+			return withSignedClaims(t, root, gatewayKeyring(t, r.Mesh).DET, func(c detClaims) { c.shift("iat", -by); c.shift("exp", -by) }).Header.Get(det.Header)
+		}
+		if answer := continues(a, aged(wire.DefaultChainLifetime/2)); !answer.Message.Get("det").Exists() {
+			t.Errorf("with an expired parent: %v", answer)
+		}
+		continues(a, aged(wire.DefaultChainLifetime)).MustBe(t, wire.LoopDetected)
+
 		// A parent may have many children, but each runs once.
 		a.Present(child).MustBeOK(t)
 		a.Present(child).MustBe(t, wire.Replayed)
@@ -157,6 +167,20 @@ func TestChains(t *testing.T) {
 		if answer := asked.Send(t.Context(), rogue.HTTP, "https://"+child.Target.Address+"/chain"); answer.Status < 400 {
 			t.Errorf("another node got %v", answer)
 		}
+	})
+
+	t.Run("a revocation cuts the calls further down", func(t *testing.T) {
+		root := r.Enrol("user").Permit("a", "work", "{}")
+		a, calls := r.Enrol("a"), len(r.servers["b"].Calls())
+		child := a.Authorize(wire.AuthorizeRequest{Capability: "b/work", Parent: root.DET}, meshtest.NewCall("work", `{"hold":true}`))
+		answer := make(chan meshtest.Answer)
+		go func() { answer <- a.Present(child) }()
+		meshtest.Eventually(t, "the child is at b", func() bool { return len(r.servers["b"].Calls()) > calls })
+		r.Operate("revoke", "det", claimsIn(t, root)["jti"].(string))
+		if got := <-answer; got.OK() {
+			t.Errorf("got %v", got)
+		}
+		meshtest.Eventually(t, "b's server is left", func() bool { return r.servers["b"].Cancelled() == 1 })
 	})
 
 	t.Run("background work goes on, until what it rests on is revoked", func(t *testing.T) {
