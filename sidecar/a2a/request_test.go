@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"irca/identity/det"
+	"irca/internal/strictjson"
 )
 
 const v1 = "\nA2A-Version: 1.0"
@@ -149,6 +152,9 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("%v is not recognised", err)
 			}
 			return
+		}
+		if call, err := strictjson.Parse(r.Canonical()); err == nil && !bytes.Equal(det.Canonical(call.Get("method").Text(), call.Get("params")), r.Canonical()) {
+			t.Fatalf("the gateway would approve another digest than that of %s", r.Canonical())
 		}
 		next, err := Parse(r.To("/a2a"), "/a2a")
 		if err != nil || !bytes.Equal(next.Canonical(), r.Canonical()) || !slices.Equal(next.Tasks(), r.Tasks()) || !r.Arguments().Exists() {
