@@ -2,6 +2,9 @@ package ledger
 
 import (
 	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"irca/internal/sqlite"
@@ -46,4 +49,34 @@ func TestWhoseATaskIs(t *testing.T) {
 	expect("reused", "b", false)
 	expect("private", "b", true)
 	expect("private", "a", true)
+}
+
+func TestKeepLeavesAnIDWithItsFirstOwner(t *testing.T) {
+	l, err := Open(Config{Path: filepath.Join(t.TempDir(), "ledger.db"), Boot: "boot"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var owners atomic.Int32
+	var callers sync.WaitGroup
+	for i := range 16 {
+		callers.Go(func() {
+			caller, want := strconv.Itoa(i), Another
+			owned, err := l.Keep(Task{ID: "context", Caller: caller})
+			if owned {
+				owners.Add(1)
+				want = Caller
+			}
+			if holder, _ := l.HolderOf(caller, "context"); err != nil || holder != want {
+				t.Errorf("caller %s sees holder %d, want %d: %v", caller, holder, want, err)
+			}
+		})
+	}
+	callers.Wait()
+	if holder, _ := l.HolderOf("0", "unused"); owners.Load() != 1 || holder != Nobody {
+		t.Errorf("%d owners, and an unused id has holder %d", owners.Load(), holder)
+	}
+	l.Close()
+	if owned, err := l.Keep(Task{ID: "new", Caller: "0"}); owned || err == nil {
+		t.Errorf("a closed ledger: %t, %v", owned, err)
+	}
 }
