@@ -78,8 +78,8 @@ func FuzzCard(f *testing.F) {
 		if err != nil && !errors.Is(err, strictjson.ErrLimit) {
 			t.Fatal(err)
 		}
-		if again, err := CardIn(definition); err == nil && !bytes.Equal(again.For(Nowhere, false), card.For(nowhere, false)) {
-			t.Fatalf("%s became %s", card.For(Nowhere, false), again.For(nowhere, false))
+		if again, err := CardIn(definition); err == nil && !bytes.Equal(again.For(Nowhere, false), card.For(Nowhere, false)) {
+			t.Fatalf("%s became %s", card.For(Nowhere, false), again.For(Nowhere, false))
 		}
 	})
 }
