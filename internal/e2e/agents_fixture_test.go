@@ -14,6 +14,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
+	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 	"github.com/a2aproject/a2a-go/v2/a2asrv/push"
@@ -149,16 +150,16 @@ func fetchCard(t *testing.T, egress *meshtest.Sidecar, node string) (int, []byte
 
 func dialAgent(t *testing.T, egress *meshtest.Sidecar, node string, form agentForm) agentClient {
 	t.Helper()
-	var card a2a.AgentCard
-	if status, body := fetchCard(t, egress, node); status != http.StatusOK || json.Unmarshal(body, &card) != nil {
-		t.Fatalf("the card: HTTP %d %s", status, body)
+	card, err := agentcard.DefaultResolver.Resolve(t.Context(), egress.URL("/a2a/"+node))
+	if err != nil {
+		t.Fatal(err)
 	}
 	for _, entry := range card.SupportedInterfaces {
 		if entry.ProtocolVersion == form.version && entry.ProtocolBinding == form.binding {
 			card.SupportedInterfaces = []*a2a.AgentInterface{entry}
 		}
 	}
-	client, err := a2aclient.NewFromCard(t.Context(), &card, a2av0.WithJSONRPCTransport(a2av0.JSONRPCTransportConfig{}), a2av0.WithRESTTransport(a2av0.RESTTransportConfig{}))
+	client, err := a2aclient.NewFromCard(t.Context(), card, a2av0.WithJSONRPCTransport(a2av0.JSONRPCTransportConfig{}), a2av0.WithRESTTransport(a2av0.RESTTransportConfig{}))
 	if err != nil || len(card.SupportedInterfaces) != 1 {
 		t.Fatalf("%d interfaces: %v", len(card.SupportedInterfaces), err)
 	}

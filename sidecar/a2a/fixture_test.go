@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"iter"
 	"log/slog"
@@ -59,7 +60,7 @@ type rig struct {
 	limits  *Limits
 	last    *Request
 	owners  sync.Map // of tasks and contexts
-	stored  map[[32]byte]*Transcript
+	stored  map[string]*Transcript
 }
 
 type noPushes struct{}
@@ -67,7 +68,7 @@ type noPushes struct{}
 func (noPushes) SendPush(context.Context, *sdk.PushConfig, sdk.Event) error { return nil }
 
 func newRig(form Form) *rig {
-	g := &rig{Form: form, caller: "first", release: make(chan struct{}), stored: map[[32]byte]*Transcript{}}
+	g := &rig{Form: form, caller: "first", release: make(chan struct{}), stored: map[string]*Transcript{}}
 	card := &sdk.AgentCard{
 		Name: "Echo", Capabilities: sdk.AgentCapabilities{Streaming: true, PushNotifications: true, ExtendedAgentCard: true},
 		SupportedInterfaces: []*sdk.AgentInterface{{
@@ -166,6 +167,8 @@ func (g *rig) proxy(ctx context.Context, req *hop.Request) *hop.Response {
 	return resp
 }
 
+func keyOf(r *Request) string { return fmt.Sprint(r.MessageID, r.Fingerprint()) }
+
 func (g *rig) owns(id string) (bool, error) {
 	owner, _ := g.owners.Load(id)
 	return owner == g.caller, nil
@@ -186,7 +189,7 @@ func (g *rig) serve(ctx context.Context, r *Request) (resp *hop.Response, err er
 		}
 	}
 	inner := must(g.card.Base(r))
-	if earlier := g.stored[r.Fingerprint()]; earlier != nil && r.Operation.IsSend() {
+	if earlier := g.stored[keyOf(r)]; earlier != nil && r.Operation.IsSend() {
 		return r.Replay(earlier.Stored())
 	}
 	if r.Operation == ListTasks {
@@ -196,7 +199,7 @@ func (g *rig) serve(ctx context.Context, r *Request) (resp *hop.Response, err er
 		return resp, r.RewriteCard(resp, "http://egress.invalid"+base, false)
 	}
 	transcript := NewTranscript(resp, 1<<20)
-	g.stored[r.Fingerprint()] = transcript
+	g.stored[keyOf(r)] = transcript
 	return resp, r.Watch(resp, func(e Event) error {
 		transcript.Add(e)
 		g.owners.LoadOrStore(e.Task, g.caller)

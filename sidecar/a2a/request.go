@@ -70,8 +70,9 @@ func Parse(req *hop.Request, base string) (*Request, error) {
 	if req.Method != http.MethodPost && len(req.Body) > 0 {
 		return r, invalidRequest.fault("only POST may have a body")
 	}
-	if req.Method == http.MethodGet && (path == CardPath || path == "/.well-known/agent.json") {
-		r.Operation, r.path = GetCard, CardPath
+	// a2a-go takes a URL that has a path for the card's own, so the base has the card too.
+	if req.Method == http.MethodGet && slices.Contains([]string{CardPath, "/.well-known/agent.json", "", "/"}, path) {
+		r.Operation, r.Binding, r.path = GetCard, REST, CardPath
 		return r, nil
 	}
 	if r.Binding == JSONRPC {

@@ -166,3 +166,20 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestARepeatMayDifferOnlyInItsIDsAndMetadata(t *testing.T) {
+	const params = `{"metadata":{"try":1},"message":{"messageId":"m","contextId":"c","metadata":{"at":1},"parts":[{"text":"a"}]}}`
+	first := must(Parse(written("POST "+v1, rpc("SendMessage", params)), base))
+	for _, c := range []struct {
+		old, with            string
+		sameDigest, isRepeat bool
+	}{
+		{`"m"`, `"n"`, true, true}, {`"try":1`, `"try":2`, false, true}, {`"at":1`, `"at":2`, false, true},
+		{`"a"`, `"b"`, false, false}, {`"c"`, `"d"`, false, false},
+	} {
+		r := must(Parse(written("POST "+v1, rpc("SendMessage", strings.Replace(params, c.old, c.with, 1))), base))
+		if bytes.Equal(r.Canonical(), first.Canonical()) != c.sameDigest || (r.Fingerprint() == first.Fingerprint()) != c.isRepeat {
+			t.Errorf("%+v does not hold", c)
+		}
+	}
+}

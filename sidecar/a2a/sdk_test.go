@@ -114,7 +114,7 @@ func TestARepeatGetsTheSameAnswer(t *testing.T) {
 		if again := must(g.stream(t, streamed)); len(events) != 3 || !reflect.DeepEqual(again, events) || g.runs.Load() != 2 {
 			t.Errorf("got %+v, then %+v, in %d runs", events, again, g.runs.Load())
 		}
-		replayed := must(io.ReadAll(must(g.last.Replay(g.stored[g.last.Fingerprint()].Stored())).Body))
+		replayed := must(io.ReadAll(must(g.last.Replay(g.stored[keyOf(g.last)].Stored())).Body))
 		if g.Binding == JSONRPC && strings.Count(string(replayed), string(g.last.ID)) != 3 {
 			t.Errorf("not under the id %s: %s", g.last.ID, replayed)
 		}
