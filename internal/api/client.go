@@ -25,9 +25,8 @@ const (
 	defaultTimeout = 30 * time.Second
 
 	// Behind one address there can be several gateways, so a request that has failed at every
-	// address gets spareAttempts more, on new connections, while it has taken less than spareTime.
-	spareAttempts = 8
-	spareTime     = time.Second
+	// address goes on, with new connections. Fewer of its attempts may reach a gateway, since each costs a handshake.
+	spareAttempts, spareSent = 24, 6
 
 	// ElsewhereHeader on a refusal says that another gateway may be asked.
 	ElsewhereHeader = "Irca-Try-Elsewhere"
@@ -119,9 +118,8 @@ func (c *Client) post(ctx context.Context, path, contentType string, body []byte
 		defer cancel()
 	}
 	request := hop.Request{Method: http.MethodPost, Path: path, Header: hop.Header{{Name: "Content-Type", Value: contentType}}, Body: body}
-	started := time.Now()
 	var failure error
-	for n := 1; ; n++ {
+	for n, sent := 1, 0; ; n++ {
 		turn := c.turn.Load()
 		at := turn % uint64(len(c.pools))
 		elsewhere, err := exchange(ctx, c.pools[at], request, out)
@@ -131,16 +129,16 @@ func (c *Client) post(ctx context.Context, path, contentType string, body []byte
 		if !elsewhere || errors.Is(ctx.Err(), context.Canceled) {
 			return err
 		}
-		if c.turn.CompareAndSwap(turn, turn+1) {
+		c.turn.CompareAndSwap(turn, turn+1)
+		if !errors.Is(err, hop.ErrNotSent) {
 			c.pools[at].Reconnect() // its other connections may lead to the same gateway
+			if sent, failure = sent+1, err; !Repeatable(path) && !wire.IsRefusal(err, wire.GatewayUnavailable) {
+				return err
+			}
 		}
-		unsent := errors.Is(err, hop.ErrNotSent)
-		if failure == nil || !unsent { // which must not hide that an earlier attempt was sent
-			failure = err
-		}
-		if !unsent && !wire.IsRefusal(err, wire.GatewayUnavailable) && !Repeatable(path) || ctx.Err() != nil ||
-			n >= len(c.pools) && (n == len(c.pools)+spareAttempts || time.Since(started) > spareTime) {
-			return failure
+		spare := n - len(c.pools)
+		if ctx.Err() != nil || spare >= 0 && (spare == spareAttempts || sent > spareSent || errors.Is(err, context.DeadlineExceeded)) {
+			return cmp.Or(failure, err) // so that it never seems unsent if it was sent once
 		}
 	}
 }

@@ -38,7 +38,7 @@ nodes:
       grant: {approval: true}
 `
 
-func newBank(t *testing.T) *meshtest.Server {
+func newBank(t testing.TB) *meshtest.Server {
 	var tools []string
 	for name := range strings.FieldsSeq("score pay wire lend count send grant") {
 		tools = append(tools, meshtest.Tool(name, "A tool of the bank"))
@@ -55,7 +55,7 @@ func effects(server *meshtest.Server) map[string]int {
 	return counts
 }
 
-func writeTemp(t *testing.T, text string) string {
+func writeTemp(t testing.TB, text string) string {
 	path := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -63,7 +63,7 @@ func writeTemp(t *testing.T, text string) string {
 	return path
 }
 
-func databaseFlags(t *testing.T, url string) []string {
+func databaseFlags(t testing.TB, url string) []string {
 	return []string{"--database", url, "--database-key-file", writeTemp(t, strings.Repeat("k", 42)+"A=\n")}
 }
 
@@ -75,7 +75,7 @@ type pair struct {
 	server       *meshtest.Server
 }
 
-func startPair(t *testing.T, postgres *pgtest.Server) *pair {
+func startPair(t testing.TB, postgres *pgtest.Server) *pair {
 	p := &pair{url: postgres.NewDatabase(t), aLink: startRelay(t, postgres.Address), bLink: startRelay(t, postgres.Address), server: newBank(t)}
 	p.a = meshtest.Start(t, gatewaysPolicy, databaseFlags(t, strings.Replace(p.url, postgres.Address, p.aLink.address, 1))...)
 	p.b = meshtest.Start(t, gatewaysPolicy, databaseFlags(t, strings.Replace(p.url, postgres.Address, p.bLink.address, 1))...)
@@ -91,12 +91,12 @@ func (p *pair) bank(at *meshtest.Mesh, flags ...string) *meshtest.Sidecar {
 	return at.Ingress("bank", append([]string{"--upstream", p.server.URL}, flags...)...)
 }
 
-func awaitCall(t *testing.T, agent *meshtest.Sidecar) {
+func awaitCall(t testing.TB, agent *meshtest.Sidecar) {
 	t.Helper()
 	meshtest.Eventually(t, "the bank can be called", func() bool { return agent.Call("bank/score", `{}`).OK() })
 }
 
-func approveAt(t *testing.T, data, id string) {
+func approveAt(t testing.TB, data, id string) {
 	t.Helper()
 	if err := gateway.Operate(t.Context(), data, time.Now, wire.PathApprove, wire.DecisionRequest{ID: id}, new([]wire.Pending)); err != nil {
 		t.Fatal(err)
@@ -112,7 +112,7 @@ type relay struct {
 	conns []net.Conn
 }
 
-func startRelay(t *testing.T, targets ...string) *relay {
+func startRelay(t testing.TB, targets ...string) *relay {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

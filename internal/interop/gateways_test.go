@@ -17,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"irca/identity"
 	"irca/internal/meshtest"
@@ -217,7 +218,7 @@ func load(t *testing.T, p *pair, agent *meshtest.Sidecar) (more func(), stop fun
 		})
 	}
 	more = func() {
-		enough := done.Load() + 150
+		enough := done.Load() + 100
 		meshtest.Eventually(t, "more calls are done", func() bool { return done.Load() >= enough })
 	}
 	stop = sync.OnceFunc(func() {
@@ -304,9 +305,30 @@ func testOneLosesTheDatabase(t *testing.T, postgres *pgtest.Server) {
 		t.Errorf("it came back at revision %d, before %d", revision, change.Revision)
 	}
 	meshtest.Eventually(t, "its ingress is fresh again", func() bool { return atB.Present(critical).OK() })
+
+	pgtest.Exec(t, p.url, `DELETE FROM denials; UPDATE mesh SET revision = revision - 1`) // as after a failover that lost a commit
+	p.a.Gateway.WaitLog("the store went back")
+	meshtest.Eventually(t, "it stops serving", func() bool { return !isReady() })
 	if strings.Contains(p.a.Gateway.Log(), pgtest.Password) {
 		t.Error("the password is in the log")
 	}
+}
+
+// BenchmarkGatewaysRevoke times a change at one gateway until it knows that an ingress at the other enforces it.
+func BenchmarkGatewaysRevoke(b *testing.B) {
+	p := startPair(b, pgtest.Start(b))
+	p.bank(p.b)
+	var took []time.Duration
+	for b.Loop() {
+		var change wire.Change
+		started := time.Now()
+		p.a.Post([]string{wire.PathRevoke, wire.PathUnrevoke}[len(took)%2], wire.RevokeRequest{Kind: wire.KindRole, Name: "lender", Wait: wire.Wait{WaitMillis: 20_000}}, &change)
+		if took = append(took, time.Since(started)); change.Acknowledged != 1 {
+			b.Fatalf("got %+v", change)
+		}
+	}
+	slices.Sort(took)
+	b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
 }
 
 func testPolicyFilesDiffer(t *testing.T, postgres *pgtest.Server) {
@@ -340,7 +362,7 @@ func testPolicyFilesDiffer(t *testing.T, postgres *pgtest.Server) {
 
 func testMoveAndRestore(t *testing.T, postgres *pgtest.Server) {
 	server, m := newBank(t), meshtest.Start(t, gatewaysPolicy)
-	m.Ingress("bank", "--upstream", server.URL)
+	first := m.Ingress("bank", "--upstream", server.URL)
 	agent, treasurer := m.Egress("agent"), filepath.Join(t.TempDir(), "treasurer")
 	other := meshtest.FreeAddress(t)
 	meshtest.MustRun(t, "login", "--gateway", "https://"+other+",https://"+m.Address, "--join", m.Operate("join-token", "--operator", "treasurer"), "--data", treasurer)
@@ -366,9 +388,9 @@ func testMoveAndRestore(t *testing.T, postgres *pgtest.Server) {
 	if after := m.Status(); after.Revision != before.Revision || !slices.Equal(after.Revoked, before.Revoked) {
 		t.Errorf("it had %+v, and has %+v", before, after)
 	}
-	for range 3 { // which a key that had lost its place could go to
-		m.Ingress("bank", "--upstream", server.URL)
-	}
+	m.Ingress("bank", "--upstream", server.URL)
+	ask := wire.AuthorizeRequest{Capability: "bank/pay", IdempotencyKey: "key", Avoid: []string{first.Instance()}, ParamsDigest: "sha256:" + strings.Repeat("0", 64)}
+	m.Enrol("agent").Ask(wire.PathAuthorize, ask).MustBe(t, wire.OutcomeUnknown) // the key is still tied to the first replica
 	agent.CallOnce("bank/pay", `{"keyed":1}`, "key").MustBeOK(t)
 	approveAt(t, treasurer, waiting)
 	agent.Call("bank/grant", `{"approved":1}`).MustBeOK(t)

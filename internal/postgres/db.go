@@ -122,6 +122,9 @@ func (db *DB) context() (context.Context, context.CancelFunc) {
 
 func (db *DB) transact(ctx context.Context, begin string, fn func(*Tx) error) error {
 	err := pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error { return fn(&Tx{ctx, tx}) })
+	if pgconn.Timeout(err) {
+		db.pool.Reset() // the others may be as dead, and each would take as long to show it
+	}
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == "22021" { // character_not_in_repertoire
 		return ErrText
 	}
