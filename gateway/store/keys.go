@@ -24,7 +24,7 @@ type Keys []cipher.AEAD
 
 // ParseKeys reads keys in base64, separated by white space. A # starts a comment. No error quotes the text.
 func ParseKeys(text string) (keys Keys, _ error) {
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(strings.ReplaceAll(text, "\r", "\n")) {
 		line, _, _ = strings.Cut(line, "#")
 		for field := range strings.FieldsSeq(line) {
 			key, err := base64.StdEncoding.DecodeString(field)
