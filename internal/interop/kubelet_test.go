@@ -19,7 +19,7 @@ import (
 )
 
 // A pod is a real Pod object, whose irca container runs as a process here. It gets
-// the container's own arguments, with loopback ports and temporary directories put in.
+// the container's own arguments and Secrets, with loopback ports and temporary directories put in.
 type pod struct {
 	Metadata struct{ Name, UID string }
 	Spec     struct {
@@ -35,8 +35,12 @@ type pod struct {
 }
 
 type podContainer struct {
-	Name                         string
-	Args                         []string
+	Name string
+	Args []string
+	Env  []struct {
+		Name      string
+		ValueFrom struct{ SecretKeyRef struct{ Name, Key string } }
+	}
 	VolumeMounts                 []struct{ Name, MountPath string }
 	StartupProbe, ReadinessProbe struct{ HTTPGet struct{ Path string } }
 }
@@ -130,7 +134,14 @@ func (p *pod) path(inside string) string {
 }
 
 func (p *pod) start(t *testing.T) *meshtest.Process {
-	args := []string{meshtest.Binary()}
+	args := []string{"env"}
+	for _, variable := range p.container.Env {
+		if ref, secret := variable.ValueFrom.SecretKeyRef, new(struct{ Data map[string][]byte }); ref.Name != "" {
+			p.cluster.get(t, pathOf("v1", "secrets", ref.Name), secret)
+			args = append(args, variable.Name+"="+string(secret.Data[ref.Key]))
+		}
+	}
+	args = append(args, meshtest.Binary())
 	for _, arg := range p.container.Args {
 		switch flag, value, _ := strings.Cut(arg, "="); {
 		case flag == "--listen" || flag == "--admin-listen" || flag == "--egress":

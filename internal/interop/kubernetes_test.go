@@ -3,6 +3,8 @@
 package interop
 
 import (
+	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +17,7 @@ import (
 	"irca/identity"
 	"irca/identity/platform"
 	"irca/internal/meshtest"
+	"irca/internal/postgres/pgtest"
 )
 
 const clusterPolicy = `trust_domain: bank.example
@@ -26,6 +29,21 @@ nodes:
   agent:
     channels: [finance]
     service_accounts: mesh/agent
+`
+
+const haAgent = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: ha-agent}
+spec:
+  selector: {matchLabels: {app: ha-agent}}
+  template:
+    metadata: {labels: {app: ha-agent}}
+    spec:
+      serviceAccountName: agent
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+      containers:
+      - {name: agent, image: agent, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}
 `
 
 // Only its name is the Prometheus Operator's.
@@ -156,9 +174,19 @@ func TestKubernetes(t *testing.T) {
 		}
 	})
 
-	t.Run("the HA values install, and wrong ones do not", func(t *testing.T) {
+	t.Run("the HA values give one mesh, and wrong values are refused", func(t *testing.T) {
 		c.mustHelm(t, "install", "ha", append(values, "-f", "../../charts/irca/values-ha.yaml", "--set", "serviceMonitor.enabled=true,serviceMonitor.labels.release=prometheus,nodeSelector.pool=mesh")...)
-		c.newPod(t, "statefulsets/ha-gateway", "ha-gateway-0")
+		c.must(t, http.MethodPost, pathOf("v1", "secrets"), fmt.Sprintf("metadata: {name: irca-database}\nstringData: {url: %q, key: %q}",
+			pgtest.Start(t).NewDatabase(t), base64.StdEncoding.EncodeToString([]byte(rand.Text() + rand.Text())[:32])))
+		first, second := c.newPod(t, "statefulsets/ha-gateway", "ha-gateway-0"), c.newPod(t, "statefulsets/ha-gateway", "ha-gateway-1")
+		for _, process := range []*meshtest.Process{first.start(t), second.start(t)} {
+			process.WaitLog(meshtest.GatewayReady)
+		}
+		// The pin of one gateway enrols a pod at the other.
+		c.create(t, meshtest.MustRun(t, "inject", writeFile(t, filepath.Join(t.TempDir(), "agent.yaml"), haAgent), "--egress", "--node", "agent", "--image", "irca:test",
+			"--gateway", "https://"+second.ports["8470"], "--gateway-pin", meshtest.MustRun(t, "gateway-pin", "--data", first.path("/data"))))
+		c.newPod(t, "deployments/ha-agent", "ha-agent-0").start(t).WaitLog(meshtest.SidecarReady)
+
 		c.must(t, http.MethodGet, pathOf("monitoring.coreos.com/v1", "servicemonitors", "ha-gateway"), "")
 		for value, want := range map[string]string{"replicas=2": "database.secret", "image.repository=": "repository", "replica=2": "replica", "policyConfigMap=own": "in one way"} {
 			if out, err := c.helm(t, "template", "wrong", append(values, "--set", value)...); err == nil || !strings.Contains(out, want) {
