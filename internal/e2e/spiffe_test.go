@@ -149,8 +149,8 @@ func TestSPIFFE(t *testing.T) {
 		meshtest.Eventually(t, "a call works", func() bool { return agent.Call("bank/score", "{}").OK() })
 	})
 
-	t.Run("an instance ends with its ID, and is forgotten", func(t *testing.T) {
-		issuer.unregister(bankID)
+	t.Run("an instance ends with its ID, is forgotten, and comes back with it", func(t *testing.T) {
+		undo := issuer.unregister(bankID)
 		meshtest.Eventually(t, "calls fail", func() bool {
 			time.Sleep(250 * time.Millisecond) // spares the CPU
 			return !agent.Call("bank/score", "{}").OK()
@@ -170,5 +170,10 @@ func TestSPIFFE(t *testing.T) {
 		if out := m.Operate("audit", "verify"); !strings.Contains(out, bank.Instance()) {
 			t.Errorf("its log is no longer checked: %s", out)
 		}
+		undo()
+		meshtest.Eventually(t, "calls work again", func() bool {
+			time.Sleep(250 * time.Millisecond)
+			return agent.Call("bank/score", "{}").OK()
+		})
 	})
 }

@@ -53,11 +53,11 @@ plugins {
 type spire struct {
 	t         *testing.T
 	dir, port string
-	entries   map[string]string // by SPIFFE ID
+	agents    map[string]string // their SPIFFE IDs, by their workloads'
 }
 
 func startSPIRE(t *testing.T) *spire {
-	s := &spire{t: t, dir: socketDir(t), entries: map[string]string{}}
+	s := &spire{t: t, dir: socketDir(t), agents: map[string]string{}}
 	_, s.port, _ = net.SplitHostPort(meshtest.FreeAddress(t))
 	s.spawn("spire-server", s.dir, spireServerConfig).WaitLog("Starting Server APIs")
 	meshtest.Eventually(t, "SPIRE is healthy", func() bool { return s.command("healthcheck").Run() == nil })
@@ -91,8 +91,8 @@ func (s *spire) ask(pattern string, args ...string) string {
 
 func (s *spire) register(id string) string {
 	dir, token := socketDir(s.t), s.ask(`Token: (\S+)`, "token", "generate")
-	s.entries[id] = s.ask(`Entry ID\s*: (\S+)`, "entry", "create", "-spiffeID", id,
-		"-parentID", "spiffe://"+workloadDomain+"/spire/agent/join_token/"+token, "-selector", fmt.Sprint("unix:uid:", os.Getuid()))
+	s.agents[id] = "spiffe://" + workloadDomain + "/spire/agent/join_token/" + token
+	s.addEntry(id)
 	s.write(filepath.Join(dir, "bundle"), s.ask(`(?s).+`, "bundle", "show"))
 	s.spawn("spire-agent", dir, spireAgentConfig, "-joinToken", token)
 	socket := filepath.Join(dir, "api")
@@ -107,7 +107,14 @@ func (s *spire) register(id string) string {
 	return socket
 }
 
-func (s *spire) unregister(id string) { s.ask("", "entry", "delete", "-entryID", s.entries[id]) }
+func (s *spire) addEntry(id string) {
+	s.ask("", "entry", "create", "-spiffeID", id, "-parentID", s.agents[id], "-selector", fmt.Sprint("unix:uid:", os.Getuid()))
+}
+
+func (s *spire) unregister(id string) func() {
+	s.ask("", "entry", "delete", "-entryID", s.ask(`Entry ID\s*: (\S+)`, "entry", "show", "-spiffeID", id))
+	return func() { s.addEntry(id) }
+}
 
 func (s *spire) rotate() {
 	const authority = `Authority ID: (\S+)`

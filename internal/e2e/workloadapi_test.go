@@ -30,7 +30,7 @@ const workloadDomain = "corp.example"
 type svidIssuer interface {
 	// register returns a socket at which any caller is the workload id.
 	register(id string) string
-	unregister(id string)
+	unregister(id string) (undo func())
 	// rotate replaces the signing key, and takes the old one out of the bundle.
 	rotate()
 }
@@ -80,7 +80,10 @@ func (i *ownIssuer) register(id string) string {
 	return socket
 }
 
-func (i *ownIssuer) unregister(id string) { i.registered.Delete(id) }
+func (i *ownIssuer) unregister(id string) func() {
+	i.registered.Delete(id)
+	return func() { i.registered.Store(id, true) }
+}
 
 type workloadSocket struct {
 	workload.UnimplementedSpiffeWorkloadAPIServer

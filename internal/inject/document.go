@@ -29,7 +29,7 @@ func (d *document) String() string  { return d.Kind + "/" + d.Metadata.Name }
 var separator = regexp.MustCompile(`(?m)^---[ \t]*(#.*)?\n`)
 
 func split(manifest string) ([]*document, error) {
-	if manifest = strings.ReplaceAll(manifest, "\r\n", "\n"); !strings.HasSuffix(manifest, "\n") {
+	if manifest = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(manifest); !strings.HasSuffix(manifest, "\n") {
 		manifest += "\n"
 	}
 	separators := append([]string{""}, separator.FindAllString(manifest, -1)...)

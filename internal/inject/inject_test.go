@@ -82,6 +82,15 @@ func TestEachKindGetsOneSidecarAndKeepsItsComments(t *testing.T) {
 	}
 }
 
+func TestLineEndsDoNotMatter(t *testing.T) {
+	want := mustInject(t, sample(t), server("bank"))
+	for _, end := range []string{"\r\n", "\r"} {
+		if got := mustInject(t, strings.ReplaceAll(sample(t), "\n", end), server("bank")); got != want {
+			t.Errorf("%q gave\n%s", end, got)
+		}
+	}
+}
+
 func TestASecondRunUpdatesTheSidecar(t *testing.T) {
 	startup := func(manifest string) string {
 		return get(get(get(named(find(t, manifest, "Pod/p", "spec", "initContainers"), containerName), "startupProbe"), "httpGet"), "path").Value
@@ -130,7 +139,7 @@ func FuzzInject(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, manifest string) {
-		if first, err := Inject(manifest, server("")); err == nil && !strings.Contains(manifest, "\r") {
+		if first, err := Inject(manifest, server("")); err == nil {
 			if second := mustInject(t, first.Manifest, server("")); second != first.Manifest {
 				t.Errorf("first\n%s\nthen\n%s", first.Manifest, second)
 			}
