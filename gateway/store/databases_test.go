@@ -42,6 +42,7 @@ func TestStore(t *testing.T) {
 				"keys are counted and pruned":                     testPlacementCounts,
 				"a join token is spent once":                      testJoinToken,
 				"an approval is spent once":                       testApproval,
+				"a pod gets one key":                              testPods,
 				"revisions take turns":                            testRevisions,
 				"a retired node stays out":                        testRetirement,
 				"registrations and pins":                          testRegistrations,

@@ -203,3 +203,21 @@ func dump(t *testing.T, s *Store, name string) (rows []string) {
 	slices.Sort(rows)
 	return rows
 }
+
+func testPods(t *testing.T, a, b *Store) {
+	var winner string
+	if won := race(a, b, func(s *Store, rival string) bool {
+		isNew, err := s.AdmitAttested(Applicant{Node: "bank", Instance: rival, PublicKey: []byte(rival)}, "pod", now, now.Add(time.Hour))
+		if err == nil && isNew {
+			winner = rival
+		} else if !errors.Is(err, ErrPodTaken) {
+			t.Errorf("got %v, %v", isNew, err)
+		}
+		return err == nil
+	}); won != 1 || !must(b.IsAttested(winner)) {
+		t.Fatalf("%d keys enrolled", won)
+	}
+	if !must(a.DropDeparted(now.Add(2*time.Hour), now)) || len(must(b.InstanceIDs())) > 0 || string(must(b.InstanceKey("bank", winner))) != winner {
+		t.Error("the instance should be gone, and its key kept")
+	}
+}
