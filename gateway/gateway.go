@@ -70,6 +70,7 @@ type gateway struct {
 	attesting  *inflight.Limiter // of questions to the Platforms
 	witness    *witnessWriter
 	sharing    *sharing // nil for a lone gateway
+	adminURL   string   // empty unless a browser could reach --admin-listen
 }
 
 // Run serves until ctx ends.
@@ -126,6 +127,7 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 		Dir: AuditDir(g.DataDir), Audit: g.audit, Logger: g.Logger,
 		Limits: audit.Limits{Retention: g.AuditRetention, MaxBytes: g.AuditMaxBytes, Now: g.Now},
 	}
+	g.openFeed()
 	started := g.state.Current()
 	if err := g.audit.Commit(&audit.Record{Event: audit.Started, Revision: started.Revision, PolicyDigest: started.Policy.Digest}); err != nil {
 		return err

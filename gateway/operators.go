@@ -33,14 +33,11 @@ func (r *request) admitOperator(hr *http.Request, body []byte) error {
 		r.act.osUser = hr.URL.Query().Get(wire.OSUserParameter)
 		return nil
 	}
-	if denials := r.state.Denials; denials.Has(wire.KindOperator, r.peer.Name) || denials.HasInstance(r.peer.Holder(), r.peer.Instance) {
-		return wire.Refuse(wire.Revoked, "this key of operator %s is revoked; ask on the gateway's host for a new join token", r.peer.Name)
-	}
-	if err := r.checkInPolicy(r.peer.Holder()); err != nil {
+	if err := r.checkNamedOperator(); err != nil {
 		return err
 	}
 	switch hr.URL.Path {
-	case wire.PathStatus, wire.PathWhy, wire.PathRecords:
+	case wire.PathStatus, wire.PathWhy, wire.PathRecords, wire.PathFollow, wire.PathLink:
 		return r.demand(policy.View)
 	case wire.PathPending:
 		if r.has(policy.Approve) { // nobody should have to approve unseen
@@ -57,6 +54,13 @@ func (r *request) admitOperator(hr *http.Request, body []byte) error {
 		return r.demand(policy.Revoke, policy.Enrol)
 	}
 	return r.demandLocal("use this route")
+}
+
+func (r *request) checkNamedOperator() error {
+	if denials := r.state.Denials; denials.Has(wire.KindOperator, r.peer.Name) || denials.HasInstance(r.peer.Holder(), r.peer.Instance) {
+		return wire.Refuse(wire.Revoked, "this key of operator %s is revoked; ask on the gateway's host for a new join token", r.peer.Name)
+	}
+	return r.checkInPolicy(r.peer.Holder())
 }
 
 func (r *request) has(right policy.Right) bool {

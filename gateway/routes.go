@@ -31,6 +31,8 @@ func (g *gateway) routes() map[string]route {
 		wire.PathPending:    {operator, maxRequest, handle(g.pending)},
 		wire.PathApprove:    {operator, maxRequest, handle(g.approve)},
 		wire.PathReject:     {operator, maxRequest, handle(g.reject)},
+		wire.PathFollow:     {operator, maxRequest, handle(g.follow)},
+		wire.PathLink:       {operator, maxRequest, handle(g.link)},
 		wire.PathWhy:        {operator, maxRequest, handle(g.why)},
 		wire.PathRecords:    {operator, maxRequest, handle(g.records)},
 	}

@@ -16,14 +16,13 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"irca/identity"
-	"irca/internal/admin"
 	"irca/xds"
 )
 
 const idleTimeout = 2 * time.Minute
 
 func (g *gateway) serve(ctx context.Context, listener net.Listener) error {
-	stopProbes, err := admin.Start(g.AdminListen, g.ready, g.Logger)
+	stopProbes, err := g.serveAdmin(ctx)
 	if err != nil {
 		return err
 	}

@@ -10,31 +10,39 @@ import (
 )
 
 func (g *gateway) status(r *request, _ wire.Empty) (*wire.Status, error) {
+	status, err := g.statusAt(r.state)
+	if err != nil {
+		return nil, err
+	}
+	return status, g.viewed(r)
+}
+
+func (g *gateway) statusAt(s *state.Snapshot) (*wire.Status, error) {
 	status := &wire.Status{
-		TrustDomain:  r.state.Policy.TrustDomain,
-		Revision:     r.state.Revision,
-		PolicyDigest: r.state.Policy.Digest,
+		TrustDomain:  s.Policy.TrustDomain,
+		Revision:     s.Revision,
+		PolicyDigest: s.Policy.Digest,
 		PolicyError:  *g.policyFile.problem.Load(),
 		Search:       g.finder.status(),
-		Nodes:        g.registry.Status(r.state),
+		Nodes:        g.registry.Status(s),
 	}
 	if warning := g.witness.rollback.Load(); warning != nil {
 		status.Rollback = *warning
 	}
-	for _, d := range r.state.Records {
+	for _, d := range s.Records {
 		if !d.IsWithdrawal() {
 			status.Revoked = append(status.Revoked, d.Denial)
 		}
 	}
-	pending, err := g.waiting(r.state)
+	pending, err := g.waiting(s)
 	if err != nil {
 		return nil, err
 	}
 	status.Pending = len(pending)
-	if status.Operators, err = g.operatorStatus(r.state); err != nil {
+	if status.Operators, err = g.operatorStatus(s); err != nil {
 		return nil, err
 	}
-	return status, g.viewed(r)
+	return status, nil
 }
 
 func (g *gateway) operatorStatus(s *state.Snapshot) (operators []wire.OperatorStatus, _ error) {

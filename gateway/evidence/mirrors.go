@@ -28,6 +28,7 @@ type Mirrors struct {
 	Dir    string       // of the gateway's log, in which each mirror is a directory
 	Limits audit.Limits // of each mirror
 	Audit  *audit.Log   // where a log that diverges is recorded
+	Feed   *Feed        // optional
 	Logger *slog.Logger
 
 	// A directory must have one audit.Mirror at a time, so Accept holds mu shared
@@ -86,6 +87,9 @@ func (s *Mirrors) mirrorOf(name string, from Sender) (*mirror, error) {
 			return nil, err
 		}
 		m.Diverged = func(problem string) { s.diverged(from, problem) }
+		if s.Feed != nil {
+			m.Tap = s.Feed.Tap(name)
+		}
 		return &mirror{Mirror: m}, nil
 	}))
 	return open.(opener)()

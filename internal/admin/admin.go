@@ -1,10 +1,12 @@
-// Package admin serves the probes and profiles of a gateway or a sidecar.
+// Package admin serves the probes and profiles of a gateway or a sidecar, and a gateway's pages.
 package admin
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -12,42 +14,74 @@ import (
 	"irca/internal/hop"
 )
 
-// Start serves /healthz, and /readyz as ready says, until stop is called. With
-// no address it serves nothing.
+// Config configures Serve.
+type Config struct {
+	Ready  func() error // what /readyz says
+	Pages  hop.Handler  // optional: gets every path that is not served here, and does its own checks
+	TLS    *tls.Config  // nil for plain HTTP
+	Logger *slog.Logger
+}
+
+// Start is Listen and Serve. With no address it serves nothing.
 func Start(address string, ready func() error, logger *slog.Logger) (stop func(), err error) {
 	if address == "" {
 		return func() {}, nil
 	}
+	listener, err := Listen(address)
+	if err != nil {
+		return nil, err
+	}
+	return Serve(listener, Config{Ready: ready, Logger: logger}), nil
+}
+
+// Listen listens on the address of --admin-listen.
+func Listen(address string) (net.Listener, error) {
 	listener, err := hop.Listen(address)
 	if err != nil {
 		return nil, fmt.Errorf("--admin-listen: %w", err)
 	}
-	server := hop.NewServer(hop.ServerConfig{Logger: logger, Handler: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
-		status, text := http.StatusOK, "ok"
-		path, query, _ := strings.Cut(req.Path, "?")
-		if name, ok := strings.CutPrefix(path, "/debug/pprof/"); ok {
-			return profile(ctx, name, query), nil
-		}
-		switch path {
-		case "/healthz":
-		case "/readyz":
-			if err := ready(); err != nil {
-				status, text = http.StatusServiceUnavailable, err.Error()
-			}
-		default:
-			status, text = http.StatusNotFound, "try /healthz or /readyz"
-		}
-		return hop.Reply(status, "text/plain; charset=utf-8", []byte(text+"\n")), nil
-	})})
+	return listener, nil
+}
+
+// Serve serves until stop is called, which closes listener.
+func Serve(listener net.Listener, config Config) (stop func()) {
+	server := hop.NewServer(hop.ServerConfig{Logger: config.Logger, TLS: config.TLS, Handler: hop.HandlerFunc(config.answer)})
 	go func() {
 		if err := server.Serve(listener); err != nil {
-			logger.Error("the admin listener failed", "error", err)
+			config.Logger.Error("the admin listener failed", "error", err)
 		}
 	}()
-	logger.Info("serving probes", "address", listener.Addr().String())
+	config.Logger.Info("serving probes", "address", listener.Addr().String())
 	return func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
 		_ = server.Shutdown(ctx) // a probe that is cut short loses nothing
-	}, nil
+	}
+}
+
+func (c Config) answer(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+	path, query, _ := strings.Cut(req.Path, "?")
+	name, isProfile := strings.CutPrefix(path, "/debug/pprof/")
+	switch {
+	case req.Method != http.MethodGet && req.Method != http.MethodHead:
+		resp := text(http.StatusMethodNotAllowed, "nothing here can be changed; use GET")
+		resp.Header.Set("Allow", "GET, HEAD")
+		return resp, nil
+	case isProfile:
+		return profile(ctx, name, query), nil
+	case path == "/healthz":
+		return text(http.StatusOK, "ok"), nil
+	case path == "/readyz":
+		if err := c.Ready(); err != nil {
+			return text(http.StatusServiceUnavailable, err.Error()), nil
+		}
+		return text(http.StatusOK, "ok"), nil
+	case c.Pages != nil:
+		return c.Pages.Do(ctx, req)
+	}
+	return text(http.StatusNotFound, "try /healthz or /readyz"), nil
+}
+
+func text(status int, line string) *hop.Response {
+	return hop.Reply(status, "text/plain; charset=utf-8", []byte(line+"\n"))
 }

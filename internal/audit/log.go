@@ -45,6 +45,7 @@ type Log struct {
 	group    *group // the commits that wait for the next fsync
 	syncErr  error  // of the last fsync; appends fail until one succeeds
 	closed   bool
+	tap      func(line []byte)
 
 	floodMu sync.Mutex // taken before mu
 	floods  map[floodKey]*flood
@@ -153,7 +154,13 @@ func (l *Log) writeRecord(r *Record) error {
 		}
 	}
 	r.Seq, r.Time = l.tip.seq+1, l.limits.Now().UTC()
-	return l.writeLine(r.appendBody(l.writer().pending))
+	w := l.writer()
+	start := len(w.pending)
+	err := l.writeLine(r.appendBody(w.pending))
+	if err == nil && l.tap != nil {
+		l.tap(w.pending[start:])
+	}
+	return err
 }
 
 func (l *Log) writeCheckpoint() error {

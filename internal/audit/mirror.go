@@ -37,6 +37,8 @@ type Mirror struct {
 	// Diverged, if set before the first batch, is told by Accept when it has
 	// stored a fork, a gap or the sender's own finding of damage.
 	Diverged func(problem string)
+	// Tap, if set before the first batch, is given each line that Accept stores.
+	Tap func(line []byte)
 
 	dir    string
 	id     identity
@@ -333,6 +335,11 @@ func (m *Mirror) stored(lines []line) error {
 	if len(lines) > 0 {
 		m.tip, m.replaying = lines[len(lines)-1].link, false
 		m.cursor = m.tip.seq
+	}
+	if m.Tap != nil {
+		for _, l := range lines {
+			m.Tap(l.raw)
+		}
 	}
 	for _, l := range slices.Backward(lines) {
 		if isCheckpoint(l) {

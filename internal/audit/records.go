@@ -40,11 +40,11 @@ func Records(dir string, f Filter) iter.Seq2[Record, error] {
 					return
 				}
 				n++
-				if torn(raw) || slices.ContainsFunc(terms, func(t term) bool { return !t.in(raw) }) || f.AnyID != nil && !hasID(raw, f.AnyID) {
+				if torn(raw) || f.lacks(terms, raw) {
 					continue
 				}
 				l, ok := parseLine(raw)
-				if ok && (l.is(checkpointEvent) || f.Events != nil && !slices.ContainsFunc(f.Events, l.is) || !f.spans(l.time())) {
+				if ok && f.excludes(l) {
 					continue
 				}
 				var r Record

@@ -33,7 +33,8 @@ func auditShowCommand(sys System) *cobra.Command {
 		Use:   "show --data DIR",
 		Short: "List the records of all logs, oldest first, without verifying them",
 		Example: `  irca audit show --data /var/lib/irca --refusals --since 1h
-  irca audit show --data /var/lib/irca --caller credit-agent --json`,
+  irca audit show --data /var/lib/irca --caller credit-agent --json
+  irca audit show --data /var/lib/irca --follow`,
 		Args: cobra.NoArgs,
 	}
 	var request wire.RecordsRequest
@@ -43,34 +44,47 @@ func auditShowCommand(sys System) *cobra.Command {
 	flags.StringVar(&request.Capability, "capability", "", "only the records of this `node/name`")
 	flags.BoolVar(&request.Refusals, "refusals", false, "only refusals, and what rules that only record would have refused")
 	asJSON := flags.Bool("json", false, "print one JSON object on each line")
+	follow := flags.BoolP("follow", "f", false, "print records as they reach the running gateway, after those from --since on")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		entries, truncated, err := findRecords(cmd.Context(), sys, *data, request)
-		if err != nil {
-			return err
+		if *follow {
+			return followRecords(cmd.Context(), sys, *data, request, *asJSON)
 		}
-		out := bufio.NewWriter(sys.Out)
-		var failure error
-		if truncated {
-			failure = fmt.Errorf("these are the first %d records: for the rest, set --since to the time of the last", gateway.MaxRecords)
-		}
-		for e, err := range entries {
-			if err != nil {
-				fmt.Fprintf(sys.Err, "irca: %s; see `irca audit verify`\n", quoteUnsafe(err.Error()))
-				failure = cmp.Or(failure, errReported)
-				continue
-			}
-			if !*asJSON {
-				_, err = fmt.Fprintf(out, "%s %s#%d %s\n", stamp(e.Time), word(e.Log), e.Seq, strings.TrimSpace(word(string(e.Event))+" "+recordFields(e.Record)))
-			} else if err = json.MarshalWrite(out, e); err == nil {
-				err = out.WriteByte('\n')
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return errors.Join(out.Flush(), failure)
+		return showRecords(cmd.Context(), sys, *data, request, *asJSON, func(evidence.Entry) {})
 	}
 	return cmd
+}
+
+func showRecords(ctx context.Context, sys System, data string, request wire.RecordsRequest, asJSON bool, shown func(evidence.Entry)) error {
+	entries, truncated, err := findRecords(ctx, sys, data, request)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(sys.Out)
+	var failure error
+	if truncated {
+		failure = fmt.Errorf("these are the first %d records: for the rest, set --since to the time of the last", gateway.MaxRecords)
+	}
+	for e, err := range entries {
+		if err != nil {
+			fmt.Fprintf(sys.Err, "irca: %s; see `irca audit verify`\n", quoteUnsafe(err.Error()))
+			failure = cmp.Or(failure, errReported)
+			continue
+		}
+		if err := printRecord(out, e, asJSON); err != nil {
+			return err
+		}
+		shown(e)
+	}
+	return errors.Join(out.Flush(), failure)
+}
+
+func printRecord(out *bufio.Writer, e evidence.Entry, asJSON bool) (err error) {
+	if !asJSON {
+		_, err = fmt.Fprintf(out, "%s %s#%d %s\n", stamp(e.Time), word(e.Log), e.Seq, strings.TrimSpace(word(string(e.Event))+" "+recordFields(e.Record)))
+	} else if err = json.MarshalWrite(out, e); err == nil {
+		err = out.WriteByte('\n')
+	}
+	return err
 }
 
 // findRecords reads the logs in data, or asks the gateway if an operator has logged in there.

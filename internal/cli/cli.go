@@ -78,7 +78,7 @@ Start with "irca demo". Every flag can also be set as a variable: --data is IRCA
 		{"Run the mesh:", []*cobra.Command{demoCommand(sys), upCommand(sys), gatewayCommand(sys), sidecarCommand(sys), injectCommand(sys), envoyConfigCommand(sys)}},
 		{"Operate it:", []*cobra.Command{joinTokenCommand(sys), gatewayPinCommand(sys), loginCommand(sys), statusCommand(sys), policyCommand(sys), revokeCommand(sys), unrevokeCommand(sys), rotateCommand(sys), backupCommand(sys), restoreCommand(sys), moveCommand(sys)}},
 		{"Decide on calls and definitions:", []*cobra.Command{pendingCommand(sys), approveCommand(sys), rejectCommand(sys), pinCommand(sys)}},
-		{"Look into what happened:", []*cobra.Command{checkCommand(sys), whyCommand(sys), auditCommand(sys), detCommand(sys)}},
+		{"Look into what happened:", []*cobra.Command{dashboardCommand(sys), checkCommand(sys), whyCommand(sys), auditCommand(sys), detCommand(sys)}},
 		{"Act as a node, through its egress:", []*cobra.Command{discoverCommand(sys), callCommand(sys), outcomeCommand(sys)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

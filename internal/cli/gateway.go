@@ -31,7 +31,7 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	flags := cmd.Flags()
 	flags.StringVar(&config.PolicyFile, "policy", "", "the policy `file`")
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:8470", "`address` that sidecars connect to")
-	flags.StringVar(&config.AdminListen, "admin-listen", "", "`address` for /healthz and /readyz")
+	flags.StringVar(&config.AdminListen, "admin-listen", "", "`address` for /healthz, /readyz and the dashboard")
 	flags.StringSliceVar(&config.Hosts, "host", nil, "further host `names` for the gateway's certificate, which curl checks")
 	flags.DurationVar(&config.SVIDLifetime, "svid-ttl", gateway.DefaultSVIDLifetime, "life of a certificate, which is renewed halfway")
 	flags.DurationVar(&config.ApprovalLifetime, "approval-ttl", approval.DefaultLifetime, "how long a call waits for approval, and an approval for its call")

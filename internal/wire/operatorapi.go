@@ -14,6 +14,8 @@ const (
 	PathReject    = "/reject"
 	PathWhy       = "/why"
 	PathRecords   = "/records"
+	PathFollow    = "/follow"
+	PathLink      = "/dashboard-link"
 )
 
 // OSUserParameter is the query parameter in which the local operator says who they are on the host.
@@ -131,3 +133,24 @@ type RecordsRequest struct {
 	Since      time.Time `json:"since,omitzero"`
 	Until      time.Time `json:"until,omitzero"`
 }
+
+// A FollowRequest waits for the records that reach the gateway after a cursor.
+type FollowRequest struct {
+	RecordsRequest
+	After string `json:"after,omitempty"` // from the last answer; without it, the answer is only a cursor
+}
+
+// A LinkRequest asks for a credential for the dashboard and /topology.
+type LinkRequest struct {
+	TTLSeconds int64 `json:"ttl_seconds"`
+}
+
+// A Link answers a LinkRequest.
+type Link struct {
+	URL       string    `json:"url,omitempty"` // of --admin-listen, unless that is a Unix socket
+	Token     string    `json:"token"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// String returns what a browser opens. It sends a fragment to no server.
+func (l Link) String() string { return l.URL + "/#token=" + l.Token }
