@@ -12,7 +12,8 @@ func demoCommand(sys System) *cobra.Command {
 		Use:   "demo",
 		Short: "Start a whole mesh on loopback and play a bank's story on it",
 		Long: `Start a gateway, a bank's MCP server and two sidecars on free loopback ports, and play a
-credit agent's call and three attacks on it. The mesh then stays up for you to try, until Ctrl-C.`,
+credit agent's call and three attacks on it. More of the bank then joins and keeps working, and the
+dashboard shows it, until Ctrl-C.`,
 		Args: cobra.NoArgs,
 	}
 	once := cmd.Flags().Bool("once", false, "exit when the story ends")

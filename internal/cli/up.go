@@ -41,6 +41,7 @@ lines to paste into the client, and changes none of your files.`,
 	flags.DurationVar(&o.Wait, "wait", up.DefaultWait, "how long the first list of tools waits for servers that are starting")
 	flags.StringVar(&o.Workspace, "workspace", "", "`directory` of ${workspaceFolder}, in which servers run (default: the project that holds CONFIG)")
 	flags.StringArrayVar(&o.Env, "env", nil, "`NAME` of a variable to pass to every server; they inherit few otherwise")
+	flags.BoolVar(&o.Dashboard, "dashboard", false, "serve the dashboard on a free loopback port; irca dashboard prints its link")
 	flags.BoolVar(&o.Verbose, "verbose", false, "also log each server's standard error, and the mesh's own events")
 	var finding searchFlags
 	finding.register(cmd)

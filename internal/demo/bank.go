@@ -3,7 +3,6 @@ package demo
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -34,8 +33,8 @@ type note struct {
 	Note string `json:"note"`
 }
 
-func (b *bank) handler() http.Handler {
-	server := mcp.NewServer(&mcp.Implementation{Name: "bank", Version: "1"}, nil)
+func (b *bank) server() *mcp.Server {
+	server := newServer(bankNode)
 	addTool(b, server, "fetch_score", "Fetch the credit score of a customer.", func(in customer) score {
 		return score{in.CustomerID, 550 + in.CustomerID*37%300}
 	})
@@ -48,7 +47,11 @@ func (b *bank) handler() http.Handler {
 	addTool(b, server, "export_all", "Export all records that the bank holds.", func(struct{}) note {
 		return note{"every record of every customer"}
 	})
-	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+	return server
+}
+
+func newServer(name string) *mcp.Server {
+	return mcp.NewServer(&mcp.Implementation{Name: name, Version: "1"}, nil)
 }
 
 func addTool[In, Out any](b *bank, server *mcp.Server, name, description string, run func(In) Out) {

@@ -14,10 +14,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"irca/gateway"
+	"irca/gateway/dashboard"
 	"irca/internal/localmesh"
+	"irca/internal/wire"
 	"irca/sidecar"
 )
 
@@ -48,9 +53,10 @@ type mesh struct {
 
 	bank                     bank
 	bankURL, ingress, egress string
+	egresses                 sync.Map // addresses by node
 }
 
-// Run plays the story and then, unless config.Once, keeps the mesh up until ctx ends.
+// Run plays the story and then, unless config.Once, keeps the mesh busy until ctx ends.
 func Run(ctx context.Context, config Config) (err error) {
 	dir, err := os.MkdirTemp("", "irca-demo-")
 	if err != nil {
@@ -69,8 +75,13 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err := m.tell(ctx); err != nil || config.Once {
 		return err
 	}
-	m.invite()
-	<-ctx.Done()
+	if err := m.openBranch(ctx); err != nil {
+		return err
+	}
+	if err := m.invite(ctx); err != nil {
+		return err
+	}
+	m.keepBusy(ctx)
 	return nil
 }
 
@@ -80,20 +91,15 @@ func (m *mesh) start(ctx context.Context) error {
 	if err := os.WriteFile(m.path("policy.yaml"), policyText, 0o600); err != nil {
 		return err
 	}
-	m.local = localmesh.Mesh{Dir: m.path("gateway"), Now: m.Now, Search: m.Search}
+	m.local = localmesh.Mesh{Dir: m.path("gateway"), Now: m.Now, Search: m.Search, Dashboard: !m.Once}
 	stop, err := m.local.StartGateway(ctx, m.path("policy.yaml"), m.logger)
 	m.stops = append(m.stops, stop)
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", localmesh.AnyPort)
-	if err != nil {
+	if m.bankURL, err = m.serve(m.bank.server()); err != nil {
 		return err
 	}
-	server := &http.Server{Handler: m.bank.handler(), ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = server.Serve(listener) }() // until it is closed
-	m.stops, m.bankURL = append(m.stops, server.Close), "http://"+listener.Addr().String()+"/mcp"
-
 	bank, err := m.startSidecar(ctx, sidecar.Config{Node: bankNode, Upstream: m.bankURL})
 	if err != nil {
 		return err
@@ -103,26 +109,50 @@ func (m *mesh) start(ctx context.Context) error {
 	return err
 }
 
+func (m *mesh) serve(server *mcp.Server) (url string, _ error) {
+	listener, err := net.Listen("tcp", localmesh.AnyPort)
+	if err != nil {
+		return "", err
+	}
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+	serving := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = serving.Serve(listener) }() // until it is closed
+	m.stops = append(m.stops, serving.Close)
+	return "http://" + listener.Addr().String() + "/mcp", nil
+}
+
 func (m *mesh) startSidecar(ctx context.Context, config sidecar.Config) (sidecar.Addresses, error) {
 	config.DataDir, config.Logger, config.Drain = m.path(config.Node), m.logger, 100*time.Millisecond
 	addresses, stop, err := m.local.StartSidecar(ctx, config)
 	m.stops = append(m.stops, stop)
+	m.egresses.Store(config.Node, addresses.Egress)
 	return addresses, err
 }
 
-func (m *mesh) invite() {
+func (m *mesh) invite(ctx context.Context) error {
+	var link wire.Link
+	request := wire.LinkRequest{TTLSeconds: int64(dashboard.MaxLinkLifetime / time.Second)}
+	if err := gateway.Operate(ctx, m.local.Dir, m.Now, wire.PathLink, request, &link); err != nil {
+		return err
+	}
 	program := m.Program
 	if strings.Contains(program, "go-build") {
 		program = "go run ./cmd/irca"
 	}
-	fmt.Fprintf(m.Out, `
-The mesh is still up. In another terminal, try:
+	_, err := fmt.Fprintf(m.Out, `
+The mesh is still up, and more of the bank has joined it and is at work. Watch it at
+
+  %[5]s
+
+In another terminal, try:
 
   %[1]s discover "mortgage rates" --egress %[2]s
   %[1]s call bank/search_rates '{"product": "mortgage"}' --egress %[2]s
   %[1]s status --data %[3]s
+  %[1]s pending --data %[3]s
 
 Or point any MCP client at http://%[2]s/mcp, or edit %[4]s.
 Press Ctrl-C to stop.
-`, program, m.egress, m.path("gateway"), m.path("policy.yaml"))
+`, program, m.egress, m.path("gateway"), m.path("policy.yaml"), link)
+	return err
 }

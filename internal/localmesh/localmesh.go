@@ -23,14 +23,20 @@ type Mesh struct {
 	URL string // set by StartGateway
 	Now func() time.Time
 
-	Search gateway.SearchConfig // for StartGateway
+	// For StartGateway.
+	Search    gateway.SearchConfig
+	Dashboard bool
 }
 
 // StartGateway returns once the gateway is ready. It runs until stop is called, which is due even after an error.
 func (m *Mesh) StartGateway(ctx context.Context, policyFile string, logger *slog.Logger) (stop func() error, err error) {
+	var adminListen string
+	if m.Dashboard {
+		adminListen = AnyPort
+	}
 	m.URL, stop, err = launch(ctx, func(ctx context.Context, ready func(string)) error {
 		return gateway.Run(ctx, gateway.Config{
-			DataDir: m.Dir, PolicyFile: policyFile, Listen: AnyPort, Search: m.Search,
+			DataDir: m.Dir, PolicyFile: policyFile, Listen: AnyPort, AdminListen: adminListen, Search: m.Search,
 			SVIDLifetime: gateway.DefaultSVIDLifetime, Now: m.Now, Logger: logger, Ready: ready,
 		})
 	})

@@ -38,12 +38,13 @@ type orders struct {
 	Servers   []clientconfig.Server
 	Env       []string
 	Verbose   bool
+	Dashboard bool
 	Search    []byte // as JSON, since gob refuses the type of its unset logger
 }
 
 func (s *Setup) orders() orders {
 	search, _ := json.Marshal(s.Search) // it holds only text and a number
-	return orders{s.Dir, s.origin(), s.serverSum(), s.Source, s.Servers, s.options.Env, s.options.Verbose, search}
+	return orders{s.Dir, s.origin(), s.serverSum(), s.Source, s.Servers, s.options.Env, s.options.Verbose, s.options.Dashboard, search}
 }
 
 // hostEnviron leaves out irca's own variables, which the window has applied.
@@ -88,7 +89,7 @@ func Host(ctx context.Context, o Options) bool {
 			windows, _ := lock(h.Dir, windowsLock, syscall.LOCK_EX) // without it, the host could never know when to end
 			alone <- windows
 		}()
-		h.mesh = localmesh.Mesh{Dir: h.Dir, Now: o.Now}
+		h.mesh = localmesh.Mesh{Dir: h.Dir, Now: o.Now, Dashboard: h.Dashboard}
 		h.environ, h.log, h.logger, h.changed = o.Environ, o.Log, newLogger(o.Log, h.Verbose), make(chan struct{}, 1)
 		err = h.run(ctx)
 	}

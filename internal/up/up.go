@@ -49,6 +49,7 @@ type Options struct {
 	Workspace string // optional
 	Env       []string
 	Verbose   bool
+	Dashboard bool
 
 	Stdio       bool
 	Egress      string

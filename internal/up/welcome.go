@@ -54,8 +54,11 @@ func (s *Setup) printWelcome(w io.Writer, address string) {
 	if local > 0 {
 		b.WriteString("A local server runs one process to watch its tools, and usually one more for each client that calls it.\n")
 	}
-	fmt.Fprintf(&b, "\nPolicy:  %s\nInspect: irca status --data %s\n         (also revoke, why and audit show)\n\n", s.PolicyFile, shellWord(s.Dir))
-	_, _ = io.WriteString(w, b.String())
+	fmt.Fprintf(&b, "\nPolicy:  %s\nInspect: irca status --data %s\n         (also revoke, why and audit show)\n", s.PolicyFile, shellWord(s.Dir))
+	if s.options.Dashboard { // not the link itself, since clients keep this text in their logs
+		fmt.Fprintf(&b, "Watch:   irca dashboard --data %s\n", shellWord(s.Dir))
+	}
+	_, _ = io.WriteString(w, b.String()+"\n")
 }
 
 // printSkipped says what of the configuration is not served as it is written.
@@ -111,6 +114,9 @@ func (s *Setup) stdioEntry() entry {
 	flag("--policy", o.Policy, "")
 	flag("--endpoint", o.Endpoint, egress.PathAll)
 	flag("--wait", o.Wait.String(), DefaultWait.String())
+	if o.Dashboard {
+		e.Args = append(e.Args, "--dashboard")
+	}
 	if s.GuessedWorkspace && (s.isVSCode() || s.Format == clientconfig.Cursor) {
 		o.Workspace = "${workspaceFolder}" // which the editor fills in for each window
 	}
