@@ -63,7 +63,6 @@ func newMeter(now time.Time) *meter {
 
 // Run counts calls until ctx ends.
 func (d *Dashboard) Run(ctx context.Context) {
-	filter := audit.Filter{Events: []audit.Event{audit.Dispatched, audit.Completed, audit.Repeated, audit.Refused}}
 	for span, tick := (evidence.Span{}), time.Tick(meterInterval); ; {
 		select {
 		case <-ctx.Done():
@@ -71,11 +70,14 @@ func (d *Dashboard) Run(ctx context.Context) {
 		case <-tick:
 		}
 		span = d.Feed.Read(span.Next)
-		now := d.Now()
-		d.meter.advance(now, span.Missed)
-		for e := range span.Entries(filter) {
-			d.meter.count(e, now)
-		}
+		d.meter.advance(d.Now(), span.Missed)
+		d.meter.read(span, d.Now())
+	}
+}
+
+func (m *meter) read(span evidence.Span, now time.Time) {
+	for e := range span.Entries(audit.Filter{Events: []audit.Event{audit.Dispatched, audit.Completed, audit.Repeated, audit.Refused}}) {
+		m.count(e, now)
 	}
 }
 
@@ -97,6 +99,9 @@ func windowStart(now time.Time) time.Time { return now.Add(time.Minute - window)
 
 func (m *meter) count(e evidence.Entry, now time.Time) {
 	if kind, _ := identity.ParseHolder(e.Caller); kind == identity.Operator {
+		return
+	}
+	if e.Reason == wire.ApprovalRequired && e.Log != audit.GatewayName { // the caller gets the gateway's answer to the filing
 		return
 	}
 	// A sidecar can write anything to its log, so it is believed only of its own node.

@@ -79,10 +79,11 @@ type Span struct {
 func (f *Feed) Read(cursor string) Span {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.on.Swap(true) {
-		f.idle.Reset(feedIdle)
-	} else {
-		f.run, f.start, f.idle = rand.Text(), 0, time.AfterFunc(feedIdle, f.stop)
+	if f.idle == nil {
+		f.idle = time.AfterFunc(feedIdle, f.stop)
+	}
+	if f.idle.Reset(feedIdle); !f.on.Swap(true) {
+		f.run, f.start = rand.Text(), 0
 	}
 	run, digits, _ := strings.Cut(cursor, ".")
 	after, err := strconv.ParseInt(digits, 10, 64)
@@ -93,8 +94,9 @@ func (f *Feed) Read(cursor string) Span {
 	s.Missed = after < f.start
 	end := f.start
 	for _, block := range f.blocks {
+		read := max(after, end) - end
 		if end += int64(len(block)); end > after {
-			s.blocks = append(s.blocks, block[max(after, end-int64(len(block)))-end+int64(len(block)):])
+			s.blocks = append(s.blocks, block[read:])
 		}
 	}
 	s.Next = f.run + "." + strconv.FormatInt(end, 10)

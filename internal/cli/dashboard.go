@@ -22,13 +22,13 @@ func dashboardCommand(sys System) *cobra.Command {
 		Long: `Print a link to the dashboard that the gateway serves on its --admin-listen. The link carries a
 credential: whoever has it sees all that the right "view" shows, until it expires or you lose that right.`,
 		Example: `  irca dashboard --data /var/lib/irca
-  curl -H "Authorization: Bearer $(irca dashboard --token --data /var/lib/irca)" http://127.0.0.1:8473/topology`,
+  curl -H "Authorization: Bearer $(irca dashboard --token-only --data /var/lib/irca)" http://127.0.0.1:8473/topology`,
 		Args: cobra.NoArgs,
 	}
 	data, asJSON, flags := gatewayDataFlag(cmd), jsonFlag(cmd), cmd.Flags()
 	ttl := flags.Duration("ttl", dashboard.DefaultLinkLifetime, "how long the link works")
 	base := flags.String("url", "", "`URL` at which your browser reaches --admin-listen, if through a tunnel or a proxy")
-	tokenOnly := flags.Bool("token", false, "print only the credential")
+	tokenOnly := flags.Bool("token-only", false, "print only the credential")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if u, err := url.Parse(*base); *base != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(*base, "?#")) {
 			return fmt.Errorf("--url must be like http://localhost:8473, not %q", *base)

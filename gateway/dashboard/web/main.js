@@ -43,6 +43,7 @@ async function draw() {
     const content = await views.get(view)(at, summary);
     if (mine !== turn) return;
     show(top, frame([...views.keys()], view, summary, true));
+    if (!document.getElementById(`${view}-view`)) scrollTo(0, 0);
     show(main, warnings(summary), h("div", { id: `${view}-view` }, content));
     document.title = `${sentence(view)} · ${summary.trust_domain} · irca`;
     await drawPanel(at, () => mine === turn);

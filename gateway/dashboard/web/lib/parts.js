@@ -24,13 +24,13 @@ export const quiet = (...text) => h("span", { class: "soft" }, text);
 
 export const note = (...text) => h("p", { class: "soft" }, text);
 
-export const link = (target, ...text) => h("a", { href: target }, text);
+export const link = (target, ...text) => h("a", { href: target, "aria-current": target === location.hash && "true" }, text);
 
 export const nodeLink = (name) => h("a", { class: "name", href: panel("node", name) }, name);
 
 export function capabilityName(name = "") {
   const slash = name.indexOf("/") + 1;
-  return h("span", { class: "name" }, quiet(name.slice(0, slash)), name.slice(slash));
+  return h("span", { class: "name" }, quiet(name.slice(0, slash)), h("wbr"), name.slice(slash));
 }
 
 export const capabilityLink = (name) => link(panel("capability", name), capabilityName(name));

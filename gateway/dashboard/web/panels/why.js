@@ -8,13 +8,24 @@ import { capabilityLink, facts, link, nodeLink, note, quiet, reasonBadge, sectio
 import { panel } from "../lib/route.js";
 import { timeline } from "./timeline.js";
 
-// Each answer costs the gateway a search of its logs, so one is kept for a while.
-const KEEP_MS = 10_000;
+// An answer costs the gateway a search of its logs, so it is asked for again only while records are due, and not for long.
+const MAX_SEARCHES = 5;
 let last = {};
+addEventListener("hashchange", () => (last = {}));
+
+const isOpen = (step) => step.outcome === "granted" || step.outcome === "running" || step.calls?.some(isOpen);
+
+async function explanation(id) {
+  if (last.id !== id) last = { id, searches: 0, due: true };
+  const search = last;
+  if (search.due && search.searches++ < MAX_SEARCHES) [search.due, search.answer] = [false, get("api/why", { id })];
+  const answer = await search.answer;
+  search.due = answer.chain?.some(isOpen);
+  return answer;
+}
 
 export default async function why({ name: id }, summary) {
-  if (last.id !== id || Date.now() - last.time > KEEP_MS) last = { id, answer: await get("api/why", { id }), time: Date.now() };
-  const { refusal, chain, trail, truncated, unreadable } = last.answer;
+  const { refusal, chain, trail, truncated, unreadable, unanswered } = await explanation(id);
   const trace = refusal && trail.find((record) => record.id === id)?.trace_id;
   return [
     title(refusal ? "Refusal" : chain ? "Call" : "Trail", h("code", {}, id)),
@@ -31,9 +42,10 @@ export default async function why({ name: id }, summary) {
         ],
       }),
     ],
-    chain && section("Timeline", null, timeline(chain)),
+    chain && (!refusal || chain.length > 1 || chain[0].calls || chain[0].approval) && section("Timeline", null, timeline(chain)),
     section("Records", trail.length, table([["Time", "optional"], ["Event"], ["What", "wide"]], trail, cells)),
     truncated && note("These are the first records only."),
+    unanswered && note(`These gateways did not answer, and their records are missing: ${unanswered.join(", ")}.`),
     unreadable > 0 && note(`${unreadable} more lines are damaged: see irca audit verify.`),
     section("In a terminal", null, command(summary, "why", id)),
   ];

@@ -9,7 +9,7 @@ const COLUMNS = [["Capability", "wide"], ["Effect"], ["Channels", "optional"], [
 
 export default async function catalogue({ q }) {
   const found = await get("api/catalogue", { q });
-  const head = heading("Catalogue", `${count(found.total, "definition")}${q ? " found" : ", as their servers describe them"}.`, search("Name, words, channel, trust or state", q));
+  const head = heading("Catalogue", `${count(found.total, "definition")}${q ? " found" : ", as their servers describe them"}.`, search("Name, words, channel or state", q));
   if (found.total === 0) {
     return [head, q ? empty("Nothing has all of those words") : empty("Nothing is offered yet", note("A sidecar registers what its server offers when it starts."))];
   }

@@ -33,9 +33,12 @@ export function channelCard(group, nodes, seconds, showTenant) {
 // The busiest come first to a side, and then stand by name so that they keep their places.
 const side = (busy, idle) => [...new Set([...busy, ...idle])].slice(0, MAX_ROWS).sort();
 
+// A long name loses its middle, since those of a fleet differ at the end.
+const label = (name) => h("span", { class: "name" }, h("span", { class: "clip" }, [...name].slice(0, -4).join("")), h("span", {}, [...name].slice(-4).join("")));
+
 function row(name, node) {
-  if (!node) return h("li", { class: "absent", title: `No node is called ${name}` }, h("span", { class: "name" }, name));
-  return h("li", {}, h("a", { href: panel("node", name), title: `${name} is ${node.state}` }, dot(node.state), h("span", { class: "name" }, name)));
+  if (!node) return h("li", { class: "absent", title: `No node is called ${name}` }, h("span", {}, label(name)));
+  return h("li", {}, h("a", { href: panel("node", name), title: `${name} is ${node.state}` }, dot(node.state), label(name)));
 }
 
 function drawing(wires, callers, servers) {

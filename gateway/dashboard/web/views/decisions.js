@@ -40,6 +40,9 @@ async function advance(stream, filter) {
   stream.rows = stream.rows.sort((a, b) => between(a.time, b.time)).slice(0, MAX_ROWS);
 }
 
+// A call that needs approval is refused by its ingress, and then by the gateway, whose answer the caller gets.
+const isFilingOf = (row, record) => record.event === "refused" && row.state === "granted" && row.id === record.parent && row.caller === record.caller;
+
 function absorb(rows, record) {
   const { event, time } = record;
   const earlier = (state, member) => record[member] && rows.findLast((row) => row.state === state && row[member] === record[member]);
@@ -48,9 +51,9 @@ function absorb(rows, record) {
     if (row) Object.assign(row, { state: record.outcome, took: between(row.dispatched, time) });
   } else if (event !== "granted" || record.params_digest) { // a DET for a session, or for many reads, is no call
     const row = { ...record, state: event === "dispatched" ? "running" : event, dispatched: time };
-    const grant = earlier("granted", "det");
+    const grant = earlier("granted", "det") || rows.find((other) => isFilingOf(other, record));
     if (grant) Object.assign(grant, row, { time: grant.time });
-    else rows.unshift(row);
+    else if (record.reason !== "approval_required" || record.log === "gateway") rows.unshift(row);
   }
 }
 
@@ -62,7 +65,7 @@ function cells(row) {
   return [
     quiet(clock(row.time)),
     id ? link(panel("why", id), verdict) : verdict,
-    h("span", { class: "name" }, row.parent && quiet("↳ "), row.caller),
+    h("span", { class: "name" }, row.parent && row.trace_id && quiet("↳ "), row.caller),
     capabilityName(row.capability),
     quiet(detail),
     row.took !== undefined && quiet(duration(row.took)),

@@ -4,10 +4,11 @@ import { get } from "../lib/api.js";
 import { command } from "../lib/command.js";
 import { h } from "../lib/dom.js";
 import { count, duration, number, perMinute } from "../lib/format.js";
-import { empty, heading, note, search, stats } from "../lib/parts.js";
+import { capabilityLink, empty, heading, nodeLink, note, search, section, stats, table } from "../lib/parts.js";
 import { channelCard, weight } from "./channel.js";
 
 const MAX_CARDS = 60;
+const MAX_LEADERS = 5;
 
 export default async function map({ q = "" }, summary) {
   const topology = await get("topology");
@@ -34,9 +35,16 @@ export default async function map({ q = "" }, summary) {
     groups.length === 0 && empty("No node or channel has that name"),
     h("div", { class: "channels" }, groups.filter((group) => shown.has(group)).map((group) => channelCard(group, byName, seconds, severalTenants))),
     groups.length > MAX_CARDS && note(`${count(groups.length - MAX_CARDS, "quieter channel is", "quieter channels are")} left out. Search to find one.`),
-    h("p", { class: "legend" }, Object.entries({ "swatch busy": "calls", "swatch bad": "refusals", "dot good": "up", "dot quiet": "offline", "dot bad": "revoked" })
+    h("p", { class: "legend" }, Object.entries({ "swatch busy": "calls", "swatch dashed bad": "refusals", "dot good": "up", "dot quiet": "offline", "dot bad": "revoked" })
       .map(([look, label]) => h("span", {}, h("i", { class: look }), label))),
+    h("div", { class: "pair" }, leaders("Most called", groups, "calls"), leaders("Most refused", groups, "refused")),
   ];
+}
+
+function leaders(title, groups, member) {
+  const flows = groups.flatMap((group) => group.flows).filter((flow) => flow[member] > 0).sort((a, b) => b[member] - a[member]);
+  return flows.length > 0 && section(title, null, table([["Caller"], ["Capability", "wide"], ["Times", "number"]], flows.slice(0, MAX_LEADERS),
+    (flow) => [nodeLink(flow.caller), capabilityLink(flow.capability), number(flow[member])]));
 }
 
 // Gives each channel its flows. A refusal that names no channel goes to one that both ends share, if there is one.
