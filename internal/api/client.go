@@ -55,7 +55,7 @@ func Repeatable(path string) bool {
 	switch path, _, _ = strings.Cut(path, "?"); path {
 	case wire.PathChallenge, wire.PathEnrol, wire.PathRegister, wire.PathDeregister, wire.PathDiscover, wire.PathCatalogue,
 		wire.PathAuthorize, wire.PathFileCall, wire.PathSpend, wire.PathKeys, wire.PathAudit,
-		wire.PathStatus, wire.PathPending, wire.PathWhy, wire.PathRecords:
+		wire.PathStatus, wire.PathPending, wire.PathWhy, wire.PathRecords, wire.PathFollow, wire.PathLink:
 		return true
 	}
 	return false
