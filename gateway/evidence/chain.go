@@ -80,9 +80,19 @@ func chainOf(trail []Entry) []*Step {
 func (t *tree) decided(e Entry) {
 	switch e.Event {
 	case audit.Granted:
-		if s := t.add(e); e.ApprovalID != "" {
-			s.Approval = t.approval(e.ApprovalID)
+		if e.ApprovalID == "" {
+			t.add(e)
+			return
 		}
+		// An egress learns that a call has its approval only by trying it without. That is one call to its caller.
+		siblings := t.siblings(e)
+		for i, s := range slices.Backward(*siblings) {
+			if s.Caller == e.Caller && s.Capability == e.Capability && s.Reason == wire.ApprovalRequired && s.Approval == nil {
+				*siblings = slices.Delete(*siblings, i, i+1)
+				break
+			}
+		}
+		t.add(e).Approval = t.approval(e.ApprovalID)
 	case audit.ApprovalRequested:
 		t.approval(e.ApprovalID)
 	case audit.Approved, audit.Rejected:
@@ -131,15 +141,23 @@ func (t *tree) served(e Entry) {
 func (t *tree) add(e Entry) *Step {
 	s := &Step{ID: e.ID, Caller: e.Caller, Capability: e.Capability, Actor: e.Actor, Purpose: e.Purpose, Start: e.Time, Outcome: Granted, parent: e.Parent}
 	if parent := t.steps[e.Parent]; parent != nil {
-		parent.Calls = append(parent.Calls, s)
-	} else {
-		t.roots = append(t.roots, s)
+		s.Actor = cmp.Or(s.Actor, parent.Actor) // the gateway's refusals name none
 	}
+	siblings := t.siblings(e)
+	*siblings = append(*siblings, s)
 	if e.Event != audit.Refused {
 		t.steps[e.ID], t.steps[e.DET] = s, s
 		delete(t.steps, "")
 	}
 	return s
+}
+
+// siblings returns the list in which e's step belongs.
+func (t *tree) siblings(e Entry) *[]*Step {
+	if parent := t.steps[e.Parent]; parent != nil {
+		return &parent.Calls
+	}
+	return &t.roots
 }
 
 func (t *tree) approval(id string) *Approval {

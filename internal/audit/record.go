@@ -51,6 +51,7 @@ const (
 
 // Limits on the strings of a record, in bytes. Longer ones are cut and end in "…".
 const (
+	maxParent    = 32
 	maxField     = 256
 	maxDetail    = 1024
 	maxDisclosed = 2048
@@ -108,7 +109,9 @@ func (r *Record) appendBody(b []byte) []byte {
 		b = strconv.AppendUint(append(b, `,"revision":`...), r.Revision, 10)
 	}
 	b = appendField(b, `,"trace_id":`, r.TraceID)
-	b = appendField(b, `,"parent":`, r.Parent)
+	if r.Parent != "" {
+		b = appendString(append(b, `,"parent":`...), r.Parent, maxParent)
+	}
 	b = appendField(b, `,"purpose":`, r.Purpose)
 	b = appendField(b, `,"actor":`, r.Actor)
 	b = appendField(b, `,"approval_id":`, r.ApprovalID)

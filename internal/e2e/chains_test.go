@@ -120,8 +120,8 @@ func TestChains(t *testing.T) {
 		ask(errand{To: route("a c/sign")}).MustBeOK(t)
 		ask(errand{To: route("a b a")}).MustBe(t, wire.LoopDetected)
 		chain := wantChain(t, r.Mesh, trace, "a/peek:answered(b/peek:answered(d/work:executed)) a/work:failed(b/work:policy_denied) "+
-			"a/work:failed(c/sign:approval_required) a/work:failed(c/sign:approval_required) a/work:executed(c/sign:approval_required c/sign:executed) a/work:failed(b/work:failed(a/work:loop_detected))")
-		if leaf, asked, waiting := chain[0].Calls[0].Calls[0], chain[2].Calls[0], chain[3].Calls[0]; leaf.Actor != "borrower" || asked.Approval.Operator != "local" || waiting.Approval.State != wire.ApprovalPending {
+			"a/work:failed(c/sign:approval_required) a/work:failed(c/sign:approval_required) a/work:executed(c/sign:executed) a/work:failed(b/work:failed(a/work:loop_detected))")
+		if leaf, asked, waiting := chain[0].Calls[0].Calls[0], chain[2].Calls[0], chain[3].Calls[0]; leaf.Actor != "borrower" || chain[5].Calls[0].Calls[0].Actor != "borrower" || asked.Approval.Operator != "local" || waiting.Approval.State != wire.ApprovalPending {
 			t.Errorf("got %+v, %+v and %+v", leaf, asked.Approval, waiting.Approval)
 		}
 		if text := r.Operate("why", trace); !strings.Contains(text, "│     └─ b -> d/work  executed") || !strings.Contains(text, "loop_detected: user -> a -> b -> a is a cycle") {
