@@ -1,0 +1,1 @@
+"""A mortgage, handled by two agents and two MCP servers."""

@@ -1,0 +1,1 @@
+"""What the bank and the clinic share."""

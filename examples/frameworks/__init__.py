@@ -1,0 +1,1 @@
+"""The lines that connect an agent framework to an egress."""
