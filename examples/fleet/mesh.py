@@ -9,8 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 PATIENCE = 300  # seconds for a start, in which the gateway may download its search model
@@ -21,6 +21,22 @@ def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
         server.accept()[0].close()
         return int(server.getsockname()[1])
+
+
+def on_stop(handler: Callable[..., object]) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, handler)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C, which in the middle of a process's start would lose track of it."""
+    caught = []
+    on_stop(lambda number, _: caught.append(number))
+    yield
+    on_stop(signal.default_int_handler)
+    if caught:
+        raise KeyboardInterrupt
 
 
 class Mesh:
@@ -60,11 +76,11 @@ class Mesh:
     def start(self, name: str, command: list[str], ready: str, **env: str) -> None:
         """Start a process that runs until the end, and logs `ready` once it serves."""
         log = self.dir / f"{name}.log"
-        with log.open("wb") as stderr:
+        with uninterrupted(), log.open("wb") as stderr:
             # In a session of its own Ctrl-C does not reach it, so that all stop in order.
             process = subprocess.Popen(command, env=os.environ | env, stderr=stderr, start_new_session=True)
-        self._cleanup.enter_context(process)
-        self._cleanup.callback(process.terminate)
+            self._cleanup.enter_context(process)
+            self._cleanup.callback(process.terminate)
         self._starting.append((process, log, ready))
 
     def wait(self) -> None:
@@ -111,8 +127,7 @@ def run(story: Callable[[Mesh], None], policy: Path) -> None:
     for name in list(os.environ):  # irca reads its flags from these, which were meant for another mesh
         if name.startswith(("IRCA_", "BFA_")) and not name.startswith(("IRCA_EMBEDDER_", "IRCA_MODEL_")):
             del os.environ[name]
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
+    on_stop(signal.default_int_handler)
 
     with suppress(KeyboardInterrupt), ExitStack() as cleanup:
         print(f"Starting. The agents follow {os.getenv('OPENAI_MODEL') or 'their scripts'}.", flush=True)
