@@ -90,6 +90,12 @@ func TestTheDashboardOnlyShowsAndOnlyToThoseWhoMayView(t *testing.T) {
 		}
 	})
 
+	t.Run("the command prints a link, or its credential alone", func(t *testing.T) {
+		auditWant(t, m.Operate("dashboard", "--url", "https://mesh.example/irca/"), "https://mesh.example/irca/#token=irca-view-1.")
+		mustAnswer(t, wire.Link{URL: link.URL, Token: strings.TrimSpace(m.Operate("dashboard", "--token-only"))}, http.StatusOK)
+		mustPrint(t, meshtest.Run(t, "dashboard", "--data", m.Data, "--url", "mesh.example"), 1, "--url must be")
+	})
+
 	t.Run("no route takes a write", func(t *testing.T) {
 		for _, path := range append([]string{"/", "/healthz", wire.PathApprove}, routes...) {
 			for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions} {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"irca/internal/meshtest"
+	"irca/internal/postgres/pgtest"
 	"irca/internal/wire"
 )
 
@@ -39,6 +40,15 @@ func TestDashboardInChromium(t *testing.T) {
 		"empty": link(empty), "large": link(large), "hostile": link(hostile), "hostileText": hostileText, "data": hostile.Data, "egress": agent.Address,
 	})
 	t.Log(run(t, ".", node(t), "--test-reporter=spec", "testdata/dashboard.js", string(config)))
+}
+
+func TestADashboardLinkWorksAtEveryGateway(t *testing.T) {
+	t.Parallel()
+	flags := append(databaseFlags(t, pgtest.Start(t).NewDatabase(t)), "--admin-listen", "127.0.0.1:0")
+	a, b := meshtest.Start(t, gatewaysPolicy, flags...), meshtest.Start(t, gatewaysPolicy, flags...)
+	token := strings.TrimSpace(a.Operate("dashboard", "--token-only"))
+	other, _, _ := strings.Cut(b.Operate("dashboard"), "#")
+	wantText(t, run(t, ".", "curl", "--silent", "--fail", "--noproxy", "*", "--header", "Authorization: Bearer "+token, other+"topology"), `"version":1,"trust_domain"`)
 }
 
 func startHostileMesh(t *testing.T) (*meshtest.Mesh, *meshtest.Sidecar) {

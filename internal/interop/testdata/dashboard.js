@@ -79,7 +79,7 @@ test("each view shows the demo", async () => {
 
   await go("decisions");
   await click("tr:has-text('underwriter/assess_loan'):has-text('executed') a");
-  await see(".timeline li[aria-level='1']", "credit-agent → underwriter/assess_loan");
+  await see(".timeline li[aria-level='1']", /credit-agent → underwriter\/assess_loan.*mortgage application/);
   await see(".timeline li[aria-level='2']", "underwriter → fraud-check/screen_customer");
   const [whole, part] = await Promise.all(["1", "2"].map((level) => page.locator(`.timeline [aria-level='${level}'] rect`).last().boundingBox()));
   assert.ok(whole.x < part.x && part.width < whole.width && part.y - whole.y < 200, "a call's bar lies within its parent's, and close below it");
@@ -224,6 +224,16 @@ test("an empty mesh says so in every view", async () => {
   }
 });
 
+test("a page that gets no answer says so, and recovers", async () => {
+  await open(given.empty);
+  await see("[role=status]", "live");
+  await context.setOffline(true);
+  await see("[role=status]", "no answer");
+  await context.setOffline(false);
+  await see("[role=status]", "live");
+  faults = faults.filter((fault) => !/ERR_INTERNET_DISCONNECTED|Failed to fetch/.test(fault));
+});
+
 test("1,000 nodes stay few to look at, and each can be found", async () => {
   await open(given.large);
   await see(".stats", "of 1,000");
@@ -254,8 +264,12 @@ test("no credential, no data", async () => {
   await see(".empty", "credential of this mesh");
   assert.doesNotMatch(await page.content(), /shop/);
 
-  await page.goto(shell(`irca dashboard --ttl 4s --data '${given.data}'`).trim());
-  await see(".channel", "shop");
+  await page.goto(shell(`irca dashboard --ttl 1s --data '${given.data}'`).trim());
   await see(".empty", "expired");
+  await page.goto(given.hostile);
+  await click(".wiring a", "shop");
+  await see("#panel", "Instances");
+  shell(`irca rotate --leaked --data '${given.data}'`);
+  await see(".empty", "credential of this mesh");
   assert.doesNotMatch(await page.content(), /shop/);
 });

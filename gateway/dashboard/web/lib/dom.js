@@ -37,7 +37,10 @@ export function show(parent, ...children) {
 
 function updateChildren(parent, model) {
   const wanted = [...model.childNodes];
+  const byId = new Map([...parent.children].map((child) => [child.id, child]));
   wanted.forEach((next, i) => {
+    const own = next.id && (byId.get(next.id) ?? next); // an element with an id moves; others are matched by place
+    if (own && own !== parent.childNodes[i]) parent.insertBefore(own, parent.childNodes[i] ?? null);
     const current = parent.childNodes[i];
     if (!current) parent.append(next);
     else if (current.nodeName !== next.nodeName || current.id !== next.id) current.replaceWith(next);

@@ -50,12 +50,12 @@ export const search = (label, value) =>
 export const choice = (name, chosen, options, also = {}) =>
   h("div", { class: "choice" }, options.map(([label, value]) => h("a", { href: here({ ...also, [name]: value }), "aria-current": (chosen ?? "") === value && "true" }, label)));
 
-// Columns are [title, class] pairs, and cells(row) gives a row's contents.
+// Columns are [title, class] pairs, and cells(row) gives a row's contents. A row that moves needs a key.
 export function table(columns, rows, cells) {
   const cell = (tag) => (content, i) => h(tag, { class: columns[i][1] }, content);
   return h("table", { class: "card" },
     h("thead", {}, h("tr", {}, columns.map(([title]) => title).map(cell("th")))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, cells(row).map(cell("td"))))));
+    h("tbody", {}, rows.map((row) => h("tr", { id: row.key }, cells(row).map(cell("td"))))));
 }
 
 export const rest = (page, advice = "") => page.total > page.rows.length && note(`These are the first ${number(page.rows.length)} of ${number(page.total)}. ${advice}`);

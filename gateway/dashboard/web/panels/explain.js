@@ -11,7 +11,7 @@ export default async function explain({ name, by }) {
   return [
     title("What the policy says", nodeLink(by), quiet("→"), capabilityLink(name)),
     h("p", {}, badge(outcome), " ", message && `${sentence(message)}.`),
-    table([["Topic"], ["Finding", "wide"], ["Lines", "number"]], steps, (step) => [quiet(step.topic), step.text, quiet(step.lines.join(", ") || "default")]),
+    table([["Topic"], ["Finding", "fill"], ["Lines", "number"]], steps, (step) => [quiet(step.topic), step.text, quiet(step.lines.join(", ") || "default")]),
     note("The policy knows nothing of what is pinned, revoked or down."),
     section("To try it with arguments", null, command(null, "policy explain", by, name, "{}")),
   ];

@@ -17,7 +17,7 @@ export function timeline(chain) {
     const from = percent(between(origin, step.start));
     const width = step.outcome === "running" ? 100 - from : Math.max(percent(took ?? 0), 1);
     const { approval } = step;
-    const remarks = [step.cause, approval && `approval ${approval.state}${approval.operator ? ` by ${approval.operator}` : ""}`].filter(Boolean);
+    const remarks = [step.purpose, step.depth === 0 && step.actor && `for ${step.actor}`, approval?.operator ? `${approval.state} by ${approval.operator}` : step.cause].filter(Boolean);
     return h("li", { "aria-level": step.depth + 1 },
       Array.from({ length: step.depth }, () => h("i", { class: "indent" })),
       h("div", {},

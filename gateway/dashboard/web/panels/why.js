@@ -43,7 +43,7 @@ export default async function why({ name: id }, summary) {
       }),
     ],
     chain && (!refusal || chain.length > 1 || chain[0].calls || chain[0].approval) && section("Timeline", null, timeline(chain)),
-    section("Records", trail.length, table([["Time", "optional"], ["Event"], ["What", "wide"]], trail, cells)),
+    section("Records", trail.length, table([["Time"], ["Event"], ["What", "fill"]], trail, cells)),
     truncated && note("These are the first records only."),
     unanswered && note(`These gateways did not answer, and their records are missing: ${unanswered.join(", ")}.`),
     unreadable > 0 && note(`${unreadable} more lines are damaged: see irca audit verify.`),
@@ -53,7 +53,7 @@ export default async function why({ name: id }, summary) {
 
 function cells(record) {
   const { caller, capability, outcome, reason, detail, purpose, actor, disclosed, policy_digest } = record;
-  const what = [caller, capability].filter(Boolean).join(" → ") || (policy_digest && `policy ${policy_digest.slice(0, 19)}`);
+  const what = [record.event !== "advertised" && caller, capability].filter(Boolean).join(" → ") || (policy_digest && `policy ${policy_digest.slice(0, 19)}`);
   const more = [outcome, reason, detail, purpose, actor && `for ${actor}`, disclosed].filter(Boolean).join(" · ");
-  return [quiet(clock(record.time)), h("span", { class: "whole", title: `${record.log} #${record.seq}` }, words(record.event)), [what, more && h("div", { class: "soft" }, more)]];
+  return [quiet(clock(record.time)), h("span", { title: `${record.log} #${record.seq}` }, words(record.event)), [what, more && h("div", { class: "soft" }, more)]];
 }

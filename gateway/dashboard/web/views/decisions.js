@@ -15,7 +15,8 @@ export default async function decisions({ only, caller, q = "", open, paused }) 
   const filter = JSON.stringify([only, caller]);
   if (stream.filter !== filter) stream = { filter, rows: [] };
   // Rows must not move from under the pointer or the keyboard.
-  const held = paused || open || document.querySelector("#decisions-view tbody:hover, #decisions-view tbody :focus-visible");
+  const isPointedAt = matchMedia("(hover)").matches && document.querySelector("#decisions-view tbody:hover");
+  const held = paused || open || isPointedAt || document.querySelector("#decisions-view tbody :focus-visible");
   if (!held || !stream.next) await advance(stream, { only, caller });
 
   const text = q.trim().toLowerCase();
@@ -53,7 +54,7 @@ function absorb(rows, record) {
     const row = { ...record, state: event === "dispatched" ? "running" : event, dispatched: time };
     const grant = earlier("granted", "det") || rows.find((other) => isFilingOf(other, record));
     if (grant) Object.assign(grant, row, { time: grant.time });
-    else if (record.reason !== "approval_required" || record.log === "gateway") rows.unshift(row);
+    else if (record.reason !== "approval_required" || record.log === "gateway") rows.unshift({ ...row, key: `${record.log}-${record.seq}-${time}` });
   }
 }
 
