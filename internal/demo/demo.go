@@ -122,7 +122,7 @@ func (m *mesh) serve(server *mcp.Server) (url string, _ error) {
 }
 
 func (m *mesh) startSidecar(ctx context.Context, config sidecar.Config) (sidecar.Addresses, error) {
-	config.DataDir, config.Logger, config.Drain = m.path(config.Node), m.logger, 100*time.Millisecond
+	config.DataDir, config.Logger, config.Drain = m.path(config.Node), m.logger, time.Second
 	addresses, stop, err := m.local.StartSidecar(ctx, config)
 	m.stops = append(m.stops, stop)
 	m.egresses.Store(config.Node, addresses.Egress)

@@ -25,6 +25,7 @@ const hostileText = `<img src=x onerror="document.title='run'"><script>document.
 
 // TestDashboardInChromium starts four meshes, for testdata/dashboard.js to look at.
 func TestDashboardInChromium(t *testing.T) {
+	t.Parallel()
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Fatalf("%v; install Chromium", err)
