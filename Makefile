@@ -1,4 +1,4 @@
-# `make test` needs Go and Python 3.10 or later, and installs the rest into .venv.
+# `make test` needs Go and Python 3.11 or later, and installs the rest into .venv.
 
 VENV := .venv/.installed
 NODE := .tools/node/bin
@@ -40,8 +40,8 @@ $(NODE)/node:
 $(PEERS)/node_modules/.package-lock.json: $(PEERS)/package-lock.json | $(NODE)/node
 	cd $(PEERS) && PATH="$(CURDIR)/$(NODE):$$PATH" npm ci --prefer-offline --no-audit --no-fund
 
-.venv/.interop: $(PEERS)/requirements.txt $(VENV)
-	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-test.txt -r $<
+.venv/.interop: $(PEERS)/requirements.txt examples/fleet/requirements.txt examples/frameworks/requirements.txt $(VENV)
+	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-test.txt $(addprefix -r ,$(filter %.txt,$^))
 	touch $@
 
 .tools/k8s/bin/helm:
@@ -68,12 +68,13 @@ interop: $(ENVOY) .tools/pebble/pebble .tools/k8s/bin/helm .venv/.interop $(NODE
 spire: .tools/spire/spire-server .tools/spire/spire-agent
 	go test -v -count=1 ./internal/e2e -run TestSPIFFE -spire "$(CURDIR)/.tools/spire"
 
-lint: $(VENV)
+lint: .venv/.interop
 	golangci-lint run ./...
 	go mod tidy -diff
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict $(PYTHON_SOURCE)
+	.venv/bin/mypy --strict --ignore-missing-imports bench/peers.py
 
 release:
 	packaging/release "$(VERSION)" dist
