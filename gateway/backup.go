@@ -16,6 +16,7 @@ import (
 	"irca/identity/det"
 	"irca/internal/audit"
 	"irca/internal/datadir"
+	"irca/internal/wire"
 )
 
 // Backup writes the store in database, or else in dataDir, to a new file, whether or not a gateway is running on it.
@@ -167,7 +168,8 @@ func placeKeysAgain(s *store.Store, log string, now time.Time) error {
 		if r.Key == "" || r.Key == det.KeyHash(r.ID) { // a read, or a key of the egress's own
 			continue
 		}
-		grants = append(grants, store.PastGrant{Key: store.PlacementKey(r.Caller, r.Capability, r.Key), Caller: r.Caller, Instance: r.Instance, Time: r.Time})
+		owner := wire.Owner(r.Caller, wire.Behalf{Actor: r.Actor, User: r.User}.UserName())
+		grants = append(grants, store.PastGrant{Key: store.PlacementKey(owner, r.Capability, r.Key), Caller: r.Caller, Instance: r.Instance, Time: r.Time})
 		if len(grants) == batch {
 			if err := s.PlaceAgain(grants); err != nil {
 				return err

@@ -1,9 +1,13 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,6 +15,7 @@ import (
 	"irca/gateway/evidence"
 	"irca/identity"
 	"irca/internal/admin"
+	"irca/internal/https"
 	"irca/internal/policy"
 	"irca/internal/wire"
 )
@@ -28,7 +33,11 @@ func (g *gateway) serveAdmin(ctx context.Context) (stop func(), _ error) {
 	if err != nil {
 		return nil, err
 	}
-	g.adminURL = browserURL(listener.Addr())
+	certificate, err := https.Open(g.AdminHTTPS, listener.Addr(), g.DataDir, g.Now, g.Logger)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	g.adminURL = browserURL(listener.Addr(), certificate)
 	pages := dashboard.New(dashboard.Config{
 		State: g.state.Current, Registry: g.registry, Feed: g.mirrors.Feed, DataDir: dataDir, Now: g.Now, Logger: g.Logger,
 		Status: g.statusAt, Undecided: g.undecided,
@@ -39,19 +48,21 @@ func (g *gateway) serveAdmin(ctx context.Context) (stop func(), _ error) {
 			return g.why(r, wire.WhyRequest{ID: id})
 		},
 	})
-	stopServing := admin.Serve(listener, admin.Config{Ready: g.ready, Pages: pages, Logger: g.Logger})
+	stopServing := admin.Serve(listener, admin.Config{Ready: g.ready, Pages: pages, TLS: certificate.TLS, Logger: g.Logger})
+	stopRenewing := certificate.Keep()
 	ctx, cancel := context.WithCancel(ctx)
 	var metering sync.WaitGroup
 	metering.Go(func() { pages.Run(ctx) })
 	return func() {
 		cancel()
+		stopRenewing()
 		stopServing()
 		metering.Wait()
 	}, nil
 }
 
 // browserURL names loopback for a listener on every interface, since plain HTTP should not leave the host.
-func browserURL(listening net.Addr) string {
+func browserURL(listening net.Addr, certificate https.Source) string {
 	address, ok := listening.(*net.TCPAddr)
 	if !ok {
 		return ""
@@ -59,7 +70,11 @@ func browserURL(listening net.Addr) string {
 	if address.IP.IsUnspecified() {
 		address = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: address.Port}
 	}
-	return "http://" + address.String()
+	if certificate.TLS == nil {
+		return "http://" + address.String()
+	}
+	host := net.JoinHostPort(cmp.Or(certificate.Name, address.IP.String()), strconv.Itoa(address.Port))
+	return "https://" + strings.TrimSuffix(host, ":443")
 }
 
 // requestOf returns a visit as a request by the operator whose link it has.

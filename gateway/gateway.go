@@ -18,6 +18,7 @@ import (
 	"irca/gateway/store"
 	"irca/internal/audit"
 	"irca/internal/datadir"
+	"irca/internal/https"
 	"irca/internal/inflight"
 	xdsserver "irca/xds/server"
 )
@@ -34,8 +35,9 @@ type Config struct {
 	Database     *store.Database // nil for a store in DataDir
 	PolicyFile   string
 	Listen       string
-	AdminListen  string   // optional
-	Hosts        []string // further names for the gateway's certificate
+	AdminListen  string       // optional
+	AdminHTTPS   https.Config // optional: the certificate of AdminListen
+	Hosts        []string     // further names for the gateway's certificate
 	SVIDLifetime time.Duration
 	Search       SearchConfig
 	Platforms    Platforms

@@ -12,8 +12,10 @@ import (
 
 	"irca/identity"
 	"irca/internal/hop"
+	"irca/internal/https"
 	"irca/internal/wire"
 	"irca/sidecar/egress"
+	"irca/sidecar/oauth"
 	"irca/sidecar/upstream"
 )
 
@@ -77,6 +79,10 @@ type Config struct {
 	Stdio          *Stdio
 	Settled        <-chan struct{} // optional: see egress.Config
 
+	// The egress's listener, if it is for outside clients.
+	OAuth oauth.Config
+	HTTPS https.Config
+
 	AdminListen string // optional
 
 	Now    func() time.Time
@@ -110,6 +116,9 @@ func (c Config) Validate() error {
 		}
 	}
 	if err := c.validateExtProc(); err != nil {
+		return err
+	}
+	if err := c.validateOutside(); err != nil {
 		return err
 	}
 	hasServer := c.Upstream != "" || len(c.Command) > 0

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"irca/internal/hop"
+	"irca/internal/https"
 	"irca/sidecar/chain"
 	"irca/sidecar/egress"
 	"irca/xds"
@@ -18,6 +19,7 @@ import (
 type egressRole struct {
 	listener net.Listener // nil if it serves only stdio
 	door     egress.Door
+	https    https.Source
 	// ingressDrained is closed once no call to this node is running, which might call another.
 	ingressDrained <-chan struct{}
 
@@ -35,6 +37,9 @@ func (r *egressRole) open(config Config) (address string, err error) {
 	}
 	if address = r.listener.Addr().String(); r.listener.Addr().Network() == "unix" {
 		address = config.Egress
+	}
+	if config.servesUsers() {
+		return address, r.openToUsers(config)
 	}
 	r.door, err = egress.NewDoor(r.listener.Addr(), config.EgressToken)
 	return address, err
@@ -56,8 +61,9 @@ func (r *egressRole) run(stopping context.Context) error {
 		})
 	}
 	if r.listener != nil {
-		server := r.egress.NewServer(r.door)
+		server := r.egress.NewServer(r.door, r.https.TLS)
 		group.Go(func() error { return server.Serve(r.listener) })
+		defer r.https.Keep()()
 		<-ctx.Done()
 		drain, cancel := context.WithTimeout(detached, r.Drain)
 		defer cancel()

@@ -40,14 +40,18 @@ func (d *Desk) File(call Call) (*wire.Approved, error) {
 		}
 		return !call.Offered(old.SchemaDigest)
 	})
-	if errors.Is(err, store.ErrTooManyPending) {
-		return nil, wire.Refuse(wire.RateLimited, "this call needs a person's approval, and %d calls of %s wait for one already; repeat it when some have been decided", store.MaxPendingCalls, call.Caller)
-	} else if err != nil {
+	const tooMany = "this call needs a person's approval, and %d calls of %s wait for one already; repeat it when some have been decided"
+	switch {
+	case errors.Is(err, store.ErrTooManyPending):
+		return nil, wire.Refuse(wire.RateLimited, tooMany, store.MaxPendingCalls, call.Caller)
+	case errors.Is(err, store.ErrUserHasTooMany):
+		return nil, wire.Refuse(wire.RateLimited, tooMany, store.MaxPendingUserCalls, "yours")
+	case err != nil:
 		return nil, err
 	}
 	if a.ID == fresh.ID {
 		if err := d.Audit.Commit(&audit.Record{
-			Event: audit.ApprovalRequested, ID: a.ID, ApprovalID: a.ID, Caller: a.Caller, Actor: a.Actor, Purpose: a.Purpose, Capability: a.Capability,
+			Event: audit.ApprovalRequested, ID: a.ID, ApprovalID: a.ID, Caller: a.Caller, Actor: a.Actor, User: call.User, Purpose: a.Purpose, Capability: a.Capability,
 			ParamsDigest: a.ParamsDigest, SchemaDigest: a.SchemaDigest, PolicyDigest: call.PolicyDigest, Disclosed: a.Disclosed,
 		}); err != nil {
 			return nil, errors.Join(err, d.Store.DropApproval(a.ID))
@@ -79,7 +83,7 @@ func (d *Desk) prepare(call Call) (a store.Approval, err error) {
 	}
 	salt := det.NewSalt()
 	identity := sha256.Sum256(fmt.Appendf(nil, "%q %s", []string{call.Caller, call.Actor, call.Capability, call.IdempotencyKey}, canonical))
-	a.Identity, a.Salt = hex.EncodeToString(identity[:]), salt.String()
+	a.Identity, a.Salt, a.User = hex.EncodeToString(identity[:]), salt.String(), call.User
 	a.Approval = wire.Approval{
 		ID: wire.NewID(), Caller: call.Caller, Actor: call.Actor, Purpose: call.Purpose, Capability: call.Capability,
 		SchemaDigest: call.SchemaDigest, ParamsDigest: det.Digest(salt, canonical), Call: canonical, Filed: d.Now(), Expires: d.expiry(),

@@ -10,7 +10,8 @@ import (
 
 // File puts a call to a person, or returns the approval that it has.
 func (m *Mint) File(caller registry.Caller, filing wire.Filing) (*wire.Approved, error) {
-	req := wire.AuthorizeRequest{Capability: filing.Capability, Actor: filing.Actor, Purpose: filing.Purpose, IdempotencyKey: filing.IdempotencyKey, Unused: filing.Unused}
+	req := filing.Request()
+	req.Capability, req.IdempotencyKey, req.Unused = filing.Capability, filing.IdempotencyKey, filing.Unused
 	if err := validate(req); err != nil {
 		return nil, err
 	}

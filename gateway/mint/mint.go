@@ -192,6 +192,7 @@ func (m *Mint) newClaims(caller registry.Caller, req wire.AuthorizeRequest) *det
 		TraceID:      cmp.Or(req.TraceID, decision),
 		VisitedNodes: []string{caller.Node},
 		Actor:        req.Actor,
+		User:         req.User,
 		Purpose:      req.Purpose,
 		Revision:     caller.State.Revision,
 	}

@@ -70,7 +70,8 @@ func errKeyStranded() error {
 }
 
 func keyUse(caller registry.Caller, req wire.AuthorizeRequest) store.KeyUse {
-	return store.KeyUse{Key: store.PlacementKey(caller.Node, req.Capability, det.KeyHash(req.IdempotencyKey)), Caller: caller.Node, Unused: req.Unused}
+	owner := wire.Owner(caller.Node, req.Behalf().UserName())
+	return store.KeyUse{Key: store.PlacementKey(owner, req.Capability, det.KeyHash(req.IdempotencyKey)), Caller: caller.Node, Unused: req.Unused}
 }
 
 // rendezvous picks by hash, so that a key finds the same ledger even if a

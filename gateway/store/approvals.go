@@ -34,13 +34,17 @@ CREATE TABLE approvals (
 CREATE INDEX approvals_by_caller ON approvals (caller, state);
 `
 
-// MaxPendingCalls is how many of one caller's calls may wait for a person.
-const MaxPendingCalls = 100
+// How many calls may wait for a person: of one caller, and of one of its users.
+const (
+	MaxPendingCalls     = 100
+	MaxPendingUserCalls = 10
+)
 
 // The errors of approvals.
 var (
 	ErrNoApproval     = errors.New("there is no such approval, or it has expired")
 	ErrTooManyPending = errors.New("the caller has too many calls that wait for approval")
+	ErrUserHasTooMany = errors.New("the user has too many calls that wait for approval")
 )
 
 // An Approval is a wire.Approval with what operators are not shown.
@@ -51,6 +55,7 @@ type Approval struct {
 	Decision       string
 	Spent          time.Time
 	Announcements  int
+	User           bool // its actor is one; only FileApproval reads it
 }
 
 const selectApprovals = `SELECT id, identity, state, caller, actor, purpose, capability, schema_digest, params_digest, salt, call, disclosed,
@@ -84,9 +89,13 @@ func (s *Store) FileApproval(fresh Approval, void func(Approval) bool) (a Approv
 		if _, err := tx.Exec(`DELETE FROM approvals WHERE identity = ? AND (id = ? OR expires <= ?)`, fresh.Identity, a.ID, now); err != nil {
 			return err
 		}
-		var pending int
-		if err := tx.QueryRow(`SELECT count(*) FROM approvals WHERE caller = ? AND state = 'pending' AND expires > ?`, fresh.Caller, now).Scan(&pending); err != nil {
+		var pending, ofActor int
+		if err := tx.QueryRow(`SELECT count(*), count(CASE WHEN actor = ? THEN 1 END) FROM approvals WHERE caller = ? AND state = 'pending' AND expires > ?`,
+			fresh.Actor, fresh.Caller, now).Scan(&pending, &ofActor); err != nil {
 			return err
+		}
+		if fresh.User && ofActor >= MaxPendingUserCalls {
+			return ErrUserHasTooMany
 		}
 		if pending >= MaxPendingCalls {
 			return ErrTooManyPending

@@ -61,6 +61,7 @@ type Claims struct {
 	VisitedNodes []string `json:"visited_nodes"`
 	Purpose      string   `json:"purpose,omitempty"`
 	Actor        string   `json:"actor,omitempty"`
+	User         bool     `json:"user,omitzero"`         // the actor is the subject of a verified token
 	ApprovalID   string   `json:"approval_id,omitempty"` // exact binding only
 	Boot         string   `json:"boot"`                  // the audience's current boot
 	Revision     uint64   `json:"revision"`              // of the policy and denials that it was minted under
@@ -70,6 +71,9 @@ type Claims struct {
 	Ancestors     []string  `json:"ancestors,omitempty"`     // the jti of each token before it, the first call's first
 	ChainDeadline time.Time `json:"chain_deadline,omitzero"` // after which the chain cannot grow
 }
+
+// UserName returns the actor if that is a user, and otherwise "".
+func (c *Claims) UserName() string { return wire.Behalf{Actor: c.Actor, User: c.User}.UserName() }
 
 // SpansTraces reports whether the token serves calls of any trace, so that its trace_id tells nothing.
 func (c *Claims) SpansTraces() bool { return c.Binding == wire.Scoped && c.ParentID == "" }
@@ -140,6 +144,7 @@ func (c *Claims) check() error {
 		claim{"permitted_action", c.Action != ""},
 		claim{"params_digest", c.ParamsDigest != "" || c.Binding != wire.Exact},
 		claim{"tenant", c.Tenant != ""},
+		claim{"actor", c.Actor != "" || !c.User},
 		claim{"decision_id", c.DecisionID != ""},
 		claim{"boot", c.Boot != ""},
 	); err != nil {

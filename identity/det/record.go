@@ -14,7 +14,7 @@ func (c *Claims) Record(event audit.Event, caller, instance string) audit.Record
 		Event: event, ID: c.DecisionID, Caller: caller, Instance: instance,
 		Capability: c.Action, Effect: c.Effect, Channel: c.Channel, DET: c.ID,
 		ParamsDigest: c.ParamsDigest, SchemaDigest: c.SchemaDigest, Revision: c.Revision, Purpose: c.Purpose,
-		Parent: c.ParentID, Actor: c.Actor, ApprovalID: c.ApprovalID, Disclosed: string(c.RestrictedParams),
+		Parent: c.ParentID, Actor: c.Actor, User: c.User, ApprovalID: c.ApprovalID, Disclosed: string(c.RestrictedParams),
 	}
 	if c.TraceID != c.DecisionID {
 		r.TraceID = c.TraceID

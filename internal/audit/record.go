@@ -81,6 +81,7 @@ type Record struct {
 	Parent       string      `json:"parent,omitzero"`      // the decision that this one follows from
 	Purpose      string      `json:"purpose,omitzero"`     // the caller's, or an operator's --reason
 	Actor        string      `json:"actor,omitzero"`       // for whom the caller says that it acts
+	User         bool        `json:"user,omitzero"`        // the caller has verified a token whose subject is the actor
 	ApprovalID   string      `json:"approval_id,omitzero"` // the id in irca pending
 	Disclosed    string      `json:"disclosed,omitzero"`   // the text of a JSON object
 	OSUser       string      `json:"os_user,omitzero"`     // as the local operator's command states it
@@ -114,6 +115,9 @@ func (r *Record) appendBody(b []byte) []byte {
 	}
 	b = appendField(b, `,"purpose":`, r.Purpose)
 	b = appendField(b, `,"actor":`, r.Actor)
+	if r.User {
+		b = append(b, `,"user":true`...)
+	}
 	b = appendField(b, `,"approval_id":`, r.ApprovalID)
 	if r.Disclosed != "" {
 		b = appendString(append(b, `,"disclosed":`...), r.Disclosed, maxDisclosed)

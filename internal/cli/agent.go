@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,7 +25,7 @@ type agent struct{ address, token, actor string }
 
 func agentFlags(cmd *cobra.Command) *agent {
 	a := new(agent)
-	cmd.Flags().StringVar(&a.address, "egress", "", "`address` of the node's egress")
+	cmd.Flags().StringVar(&a.address, "egress", "", "`address` of the node's egress, or its public URL")
 	cmd.Flags().StringVar(&a.token, "egress-token", "", "its bearer `token`, if it has one")
 	require(cmd, "egress")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
@@ -33,11 +37,15 @@ func (a *agent) request(ctx context.Context, method string, params jsonrpc.Objec
 	if hostPort, isURL := strings.CutPrefix(address, "http://"); isURL {
 		address, _, _ = strings.Cut(hostPort, "/")
 	}
+	var secure *tls.Config
+	if u, err := url.Parse(address); err == nil && u.Scheme == "https" {
+		address, secure = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), new(tls.Config)
+	}
 	network, address, err := hop.ParseAddress(address)
 	if err != nil {
 		return strictjson.Value{}, fmt.Errorf("--egress: %w", err)
 	}
-	client := hop.NewClient(hop.ClientConfig{Network: network, Address: address})
+	client := hop.NewClient(hop.ClientConfig{Network: network, Address: address, TLS: secure})
 	defer client.Close()
 	result, err := (&mcp.Session{Version: mcp.Modern}).Call(ctx, hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 		if a.token != "" {

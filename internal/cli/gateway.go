@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -43,6 +44,7 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 	logs.register(cmd)
 	audits.register(cmd)
 	finding.register(cmd)
+	httpsFlags(cmd, "--admin-listen: ", &config.AdminHTTPS)
 	platforms := platformFlags(cmd)
 	shared.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -51,6 +53,12 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 		}
 		if config.ChainLifetime < time.Second || config.ChainLifetime > wire.MaxChainLifetime {
 			return fmt.Errorf("--chain-ttl must be between 1s and %v", wire.MaxChainLifetime)
+		}
+		if config.AdminHTTPS.IsSet() && config.AdminListen == "" {
+			return errors.New("--acme-domain and --https-cert are for the dashboard, which needs --admin-listen")
+		}
+		if err := config.AdminHTTPS.Validate(); err != nil {
+			return err
 		}
 		if config.ApprovalWebhook, err = approval.NewWebhook(*webhook, *webhookSecret); err != nil {
 			return err

@@ -84,6 +84,8 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	flags.StringVar(&config.Ingress, "ingress", "", "egress: `address` of this node's ingress, if that is another process")
 	stdio := flags.Bool("stdio", false, "egress: serve the agent on standard input and output")
 	endpoint := flags.String("endpoint", egress.PathTools, "egress: the `path` that --stdio serves: /mcp, /mcp/all or /mcp/NODE")
+	oauthFlags(cmd, "outside clients: ", &config.OAuth)
+	httpsFlags(cmd, "outside clients: ", &config.HTTPS)
 
 	flags.StringVar(&config.AdminListen, "admin-listen", "", "`address` for /healthz and /readyz")
 	flags.DurationVar(&config.Drain, "drain", sidecar.DefaultDrain, "how long calls may take to finish after SIGTERM")

@@ -19,6 +19,26 @@ const (
 type Behalf struct {
 	Actor   string `json:"actor,omitempty"`
 	Purpose string `json:"purpose,omitempty"`
+
+	// User says that the actor is the subject of a token that the node's egress has verified.
+	User bool `json:"user,omitzero"`
+}
+
+// UserName returns the actor if that is a user, and otherwise "".
+func (b Behalf) UserName() string {
+	if !b.User {
+		return ""
+	}
+	return b.Actor
+}
+
+// Owner names whom sessions, tasks, idempotency keys and outcomes belong to: a
+// calling node, or, unless user is empty, one of the users that it serves.
+func Owner(node, user string) string {
+	if user == "" {
+		return node
+	}
+	return node + "\n" + user + "\n" // no name holds a line break, so nothing that follows can pass for part of one
 }
 
 // Check refuses an actor that could pass for another, and what a DET cannot carry.
@@ -26,6 +46,8 @@ func (b Behalf) Check() error {
 	switch {
 	case len(b.Actor) > MaxActor:
 		return Refuse(TooLarge, "the actor is longer than %d bytes", MaxActor)
+	case b.User && b.Actor == "":
+		return Refuse(Malformed, "a user needs an actor")
 	case len(b.Purpose) > MaxPurpose:
 		return Refuse(TooLarge, "the purpose is longer than %d bytes", MaxPurpose)
 	case !utf8.ValidString(b.Actor) || !utf8.ValidString(b.Purpose):
@@ -55,6 +77,7 @@ type AuthorizeRequest struct {
 	ApprovalID   string   `json:"approval_id,omitempty"`
 	Actor        string   `json:"actor,omitempty"`
 	Purpose      string   `json:"purpose,omitempty"`
+	User         bool     `json:"user,omitzero"`
 
 	// Parent is the DET of the call that the caller serves, if this one is made for it.
 	Parent string `json:"parent,omitempty"`
@@ -79,8 +102,13 @@ type AuthorizeRequest struct {
 	Retry *Retry `json:"retry,omitempty"`
 }
 
-// Behalf returns r's actor and purpose.
-func (r AuthorizeRequest) Behalf() Behalf { return Behalf{r.Actor, r.Purpose} }
+// Behalf returns for whom r is made, and why.
+func (r AuthorizeRequest) Behalf() Behalf { return Behalf{r.Actor, r.Purpose, r.User} }
+
+// Request starts a request for a DET on behalf of b.
+func (b Behalf) Request() AuthorizeRequest {
+	return AuthorizeRequest{Actor: b.Actor, Purpose: b.Purpose, User: b.User}
+}
 
 // A Retry ties a new DET to an earlier one whose call may have run.
 type Retry struct {

@@ -24,14 +24,20 @@ type errand struct {
 	delivery delivery
 }
 
-// serveAgent passes a request to one agent and its answer back.
-func (e *Egress) serveAgent(ctx context.Context, req *hop.Request) *hop.Response {
-	node := strings.TrimPrefix(req.Path, PathAgents)
+// agentAt returns the node that a path leads to, if it is an agent's path.
+func agentAt(path string) (node string, ok bool) {
+	node, ok = strings.CutPrefix(path, PathAgents)
 	if end := strings.IndexAny(node, "/?"); end >= 0 {
 		node = node[:end]
 	}
-	if wire.CheckName(node) != nil {
-		return hop.Reply(http.StatusNotFound, "text/plain; charset=utf-8", []byte("an agent is at "+PathAgents+"NODE\n"))
+	return node, ok && wire.CheckName(node) == nil
+}
+
+// serveAgent passes a request to one agent and its answer back.
+func (e *Egress) serveAgent(ctx context.Context, req *hop.Request) *hop.Response {
+	node, ok := agentAt(req.Path)
+	if !ok {
+		return plain(http.StatusNotFound, "an agent is at "+PathAgents+"NODE")
 	}
 	r, err := a2a.Parse(req, PathAgents+node)
 	if err != nil {
@@ -46,7 +52,7 @@ func (e *Egress) serveAgent(ctx context.Context, req *hop.Request) *hop.Response
 }
 
 func (e *Egress) relayToAgent(ctx context.Context, req *hop.Request, r *a2a.Request, node string) (*hop.Response, error) {
-	behalf, err := behalfOf(req.Header)
+	behalf, err := behalfOf(ctx, req.Header)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +63,8 @@ func (e *Egress) relayToAgent(ctx context.Context, req *hop.Request, r *a2a.Requ
 			return nil, err
 		}
 	}
-	d.Actor, d.Purpose, d.TraceID, d.IdempotencyKey = behalf.Actor, behalf.Purpose, trace.TraceID, r.IdempotencyKey()
+	d.AuthorizeRequest = behalf.Request()
+	d.TraceID, d.IdempotencyKey = trace.TraceID, r.IdempotencyKey()
 	if r.Operation == a2a.Subscribe {
 		var release func()
 		ctx, release = e.untilShutdown(ctx)
@@ -67,7 +74,7 @@ func (e *Egress) relayToAgent(ctx context.Context, req *hop.Request, r *a2a.Requ
 	if err != nil || r.Operation != a2a.GetCard && r.Operation != a2a.GetExtendedCard {
 		return resp, err
 	}
-	if err := r.RewriteCard(resp, "http://"+req.Host+PathAgents+node, true); err != nil {
+	if err := r.RewriteCard(resp, cmp.Or(visitorOf(ctx).publicURL, "http://"+req.Host)+PathAgents+node, true); err != nil {
 		resp.Body.Close()
 		return nil, err
 	}
@@ -80,7 +87,8 @@ func newErrand(node string, r *a2a.Request, d delivery) errand {
 		d.Capability = wire.Capability{Node: node, Name: wire.Agent}.String()
 		d.canonical, d.arguments = r.Canonical, r.Arguments()
 	} else {
-		d = delivery{AuthorizeRequest: wire.AuthorizeRequest{Node: node, Actor: d.Actor, Purpose: d.Purpose}, once: r.Operation.HasEffect()}
+		d = delivery{AuthorizeRequest: d.Behalf().Request(), once: r.Operation.HasEffect()}
+		d.Node = node
 	}
 	return errand{r, node, d}
 }
@@ -132,8 +140,8 @@ func (e *Egress) sendToAgent(ctx context.Context, t errand, l link, req *hop.Req
 	// This also reads an answer that is no stream, so that one which breaks off is asked for again.
 	if err := t.Watch(resp, func(event a2a.Event) error {
 		if l.Instances > 1 && !event.IsError {
-			e.peers.whereabouts.put(soughtKey(t.node, "task "+event.Task), l.Target.Instance)
-			e.peers.whereabouts.put(soughtKey(t.node, "context "+event.Context), l.Target.Instance)
+			e.peers.whereabouts.put(t.delivery.soughtKey(t.node, "task "+event.Task), l.Target.Instance)
+			e.peers.whereabouts.put(t.delivery.soughtKey(t.node, "context "+event.Context), l.Target.Instance)
 		}
 		return nil
 	}); err != nil {

@@ -45,6 +45,11 @@ func (r request) withoutBoundMeta() request {
 	if !r.Meta().Exists() {
 		return r
 	}
+	return r.withMeta(kept)
+}
+
+// withMeta returns r with some of the _meta that it has.
+func (r request) withMeta(kept jsonrpc.Object) request {
 	req := *r.http
 	req.Body = bytes.Join(jsonrpc.Splice(req.Body, jsonrpc.Edit{At: jsonrpc.SpanOf(r.Meta()), With: kept.JSON()}), nil)
 	r.http = &req

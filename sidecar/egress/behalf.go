@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"strings"
 
 	"irca/internal/hop"
@@ -13,8 +14,8 @@ const (
 	PurposeHeader = "Irca-Purpose"
 )
 
-// behalfOf takes the agent's word.
-func behalfOf(header hop.Header) (b wire.Behalf, err error) {
+// behalfOf takes the local agent's word. A user's actor is in its token.
+func behalfOf(ctx context.Context, header hop.Header) (b wire.Behalf, err error) {
 	actors := 0
 	for _, f := range header {
 		switch {
@@ -27,6 +28,12 @@ func behalfOf(header hop.Header) (b wire.Behalf, err error) {
 	}
 	if actors > 1 {
 		return b, wire.Refuse(wire.Malformed, "the request has several %s headers; send one", ActorHeader)
+	}
+	if user := visitorOf(ctx).Subject; user != "" {
+		if actors > 0 {
+			return b, wire.Refuse(wire.Malformed, "the actor is the subject of your token; send no %s header", ActorHeader)
+		}
+		b.Actor, b.User = user, true
 	}
 	return b, b.Check()
 }

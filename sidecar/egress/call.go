@@ -52,6 +52,8 @@ type event struct {
 // input is what a round adds to the call.
 type input struct{ responses, state []byte }
 
+func (c *call) user() string { return c.first.behalf.UserName() }
+
 func (c *call) run() {
 	defer close(c.done)
 	defer c.cancel()

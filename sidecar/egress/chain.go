@@ -11,7 +11,7 @@ import (
 
 // parentsOf returns the calls that a request with trace context c may continue, and has behalf inherit their actor.
 func (e *Egress) parentsOf(ctx context.Context, c chain.Context, behalf *wire.Behalf) (chain.Parents, error) {
-	if e.Chains == nil || c.TraceID == "" {
+	if e.Chains == nil || c.TraceID == "" || behalf.User {
 		return nil, nil
 	}
 	parents, err := e.Chains.Find(ctx, c)

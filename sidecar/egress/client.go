@@ -44,8 +44,8 @@ func (e *Egress) clientOf(r request) client {
 	if r.Version != "" {
 		return client{r.pipe, r.Version, r.Meta().Get(mcp.CapabilitiesKey), r.Meta().Get(logLevelKey).Text()}
 	}
-	id := r.session()
-	_, encoded, _ := strings.Cut(id, ".")
+	id := r.ownSession()
+	_, encoded, _ := strings.Cut(r.session(), ".")
 	text, _ := base64.RawURLEncoding.DecodeString(encoded)
 	settled, _ := strictjson.Parse(text) // an id from elsewhere settles nothing
 	version := cmp.Or(settled.Get("version").Text(), r.http.Header.Get(mcp.VersionHeader), revisionWithBatches)
@@ -53,6 +53,14 @@ func (e *Egress) clientOf(r request) client {
 }
 
 func (r request) session() string { return r.http.Header.Get(mcp.SessionHeader) }
+
+// ownSession is what the egress keeps r's session under, or "". An id that two users send names two sessions.
+func (r request) ownSession() string {
+	if r.session() == "" {
+		return ""
+	}
+	return wire.Owner(r.session(), r.behalf.UserName())
+}
 
 // relayable returns those of a client's capabilities that the egress can pass on.
 func relayable(capabilities strictjson.Value) []byte {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -12,14 +13,21 @@ import (
 
 	"irca/internal/hop"
 	"irca/sidecar/mcp"
+	"irca/sidecar/oauth"
 )
 
-const minTokenLength = 16
+const (
+	minTokenLength = 16
+	foreignOrigin  = "pages from other origins may not use this egress"
+)
 
 // A Door decides who may use an egress, and with it the node's identity.
 type Door struct {
 	tokenHash []byte // nil if no token is needed
 	checkHost bool
+
+	resource  *oauth.Resource // nil unless the egress serves users
+	isProxied bool            // users come through a proxy on this host
 }
 
 // NewDoor returns the door of an egress that listens at address. Anywhere but
@@ -28,7 +36,7 @@ func NewDoor(address net.Addr, token string) (Door, error) {
 	tcp, isTCP := address.(*net.TCPAddr)
 	switch {
 	case token == "" && isTCP && !tcp.IP.IsLoopback():
-		return Door{}, fmt.Errorf("an egress on %s would lend this node's identity to the network: listen on 127.0.0.1 or unix:PATH, or set IRCA_EGRESS_TOKEN", address)
+		return Door{}, fmt.Errorf("an egress on %s would lend this node's identity to the network: listen on 127.0.0.1 or unix:PATH, or set IRCA_EGRESS_TOKEN or --oauth-issuer", address)
 	case token == "":
 		return Door{checkHost: isTCP}, nil
 	case len(token) < minTokenLength:
@@ -38,36 +46,36 @@ func NewDoor(address net.Addr, token string) (Door, error) {
 	return Door{tokenHash: hash[:]}, nil
 }
 
-// NewServer returns an HTTP server of the egress's endpoints behind door.
-func (e *Egress) NewServer(door Door) *hop.Server {
+// NewServer returns an HTTP server of the egress's endpoints behind door. With no TLS it speaks plain HTTP.
+func (e *Egress) NewServer(door Door, tls *tls.Config) *hop.Server {
 	return hop.NewServer(hop.ServerConfig{
-		MaxBody: mcp.MaxRequest, TooLarge: mcp.TooLarge, Logger: e.Logger,
+		MaxBody: mcp.MaxRequest, TooLarge: mcp.TooLarge, Logger: e.Logger, TLS: tls,
 		Handler: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+			if door.resource != nil {
+				return e.serveUser(ctx, door, req), nil
+			}
 			if refusal := door.check(req); refusal != nil {
 				return refusal, nil
 			}
-			return e.serve(ctx, req, ""), nil
+			return e.route(ctx, req, ""), nil
 		}),
 	})
 }
 
 // check keeps web pages out, also those that rebind their own name to loopback.
 func (d Door) check(req *hop.Request) *hop.Response {
-	refuse := func(status int, text string) *hop.Response {
-		return hop.Reply(status, "text/plain; charset=utf-8", []byte(text+"\n"))
-	}
 	if d.checkHost && !isLoopback("//"+req.Host) {
-		return refuse(http.StatusForbidden, "the Host header must be localhost or a loopback address")
+		return plain(http.StatusForbidden, "the Host header must be localhost or a loopback address")
 	}
 	if origin := req.Header.Get("Origin"); origin != "" && !isLoopback(origin) {
-		return refuse(http.StatusForbidden, "pages from other origins may not use this egress")
+		return plain(http.StatusForbidden, foreignOrigin)
 	}
 	if d.tokenHash == nil {
 		return nil
 	}
 	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
 	if hash := sha256.Sum256([]byte(token)); !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(hash[:], d.tokenHash) != 1 {
-		resp := refuse(http.StatusUnauthorized, "this egress needs its token, as Authorization: Bearer TOKEN")
+		resp := plain(http.StatusUnauthorized, "this egress needs its token, as Authorization: Bearer TOKEN")
 		resp.Header.Set("WWW-Authenticate", "Bearer")
 		return resp
 	}
@@ -76,5 +84,9 @@ func (d Door) check(req *hop.Request) *hop.Response {
 
 func isLoopback(rawURL string) bool {
 	u, err := url.Parse(rawURL)
-	return err == nil && (strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback())
+	return err == nil && oauth.IsLoopback(u)
+}
+
+func plain(status int, line string) *hop.Response {
+	return hop.Reply(status, "text/plain; charset=utf-8", []byte(line+"\n"))
 }

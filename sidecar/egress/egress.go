@@ -16,7 +16,9 @@ import (
 	"irca/identity"
 	"irca/internal/api"
 	"irca/internal/hop"
+	"irca/internal/inflight"
 	"irca/internal/wire"
+	"irca/sidecar/a2a"
 	"irca/sidecar/chain"
 	"irca/sidecar/mcp"
 	"irca/xds"
@@ -63,6 +65,8 @@ type Egress struct {
 	aliases     aliases
 	changes     changes
 
+	userRequests *inflight.Limiter
+
 	levels     levels
 	questions  questions
 	lastToken  atomic.Uint64
@@ -74,7 +78,7 @@ type Egress struct {
 
 // New returns an egress, which serves through Handler or ServeStdio.
 func New(config Config) *Egress {
-	e := &Egress{Config: config, peers: peers{identity: config.Identity, state: config.State}}
+	e := &Egress{Config: config, peers: peers{identity: config.Identity, state: config.State}, userRequests: inflight.New(maxUserRequests)}
 	e.sessions.open = map[party]*conversation{}
 	e.questions.open = map[string]*question{}
 	e.streams, e.endStreams = context.WithCancel(context.Background())
@@ -118,20 +122,30 @@ func CheckPath(path string) error {
 	return nil
 }
 
-func (e *Egress) serve(ctx context.Context, req *hop.Request, pipe string) *hop.Response {
+// refuseAny refuses a request that has not been parsed, in its own protocol.
+func refuseAny(req *hop.Request, refusal error) *hop.Response {
+	if node, ok := agentAt(req.Path); ok {
+		r, _ := a2a.Parse(req, PathAgents+node)
+		return r.Refuse(refusal)
+	}
+	m, _ := mcp.ParseRequest(req)
+	return m.Refuse(refusal)
+}
+
+func (e *Egress) route(ctx context.Context, req *hop.Request, pipe string) *hop.Response {
 	if strings.HasPrefix(req.Path, PathAgents) {
 		return e.serveAgent(ctx, req)
 	}
 	path, query, _ := strings.Cut(req.Path, "?")
 	path = strings.TrimSuffix(path, "/")
 	if err := CheckPath(path); err != nil {
-		return hop.Reply(http.StatusNotFound, "text/plain; charset=utf-8", []byte(err.Error()+"\n"))
+		return plain(http.StatusNotFound, err.Error())
 	}
 	if pipe == "" && opensSSE(req) {
 		return e.openSSE(ctx, path, req.Header)
 	}
 	if pipe == "" && query != "" {
-		if resp := e.postSSE(req, path, query); resp != nil {
+		if resp := e.postSSE(ctx, req, path, query); resp != nil {
 			return resp
 		}
 	}
@@ -141,7 +155,10 @@ func (e *Egress) serve(ctx context.Context, req *hop.Request, pipe string) *hop.
 	}
 	r := request{Message: m, http: req, pipe: pipe, stdio: pipe != ""}
 	if err == nil {
-		r.behalf, err = behalfOf(req.Header)
+		r.behalf, err = behalfOf(ctx, req.Header)
+	}
+	if r.behalf.User {
+		r = r.withoutTrace()
 	}
 	if err == nil {
 		err = e.findChain(ctx, &r)

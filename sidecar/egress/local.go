@@ -45,7 +45,7 @@ func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop
 		resp.Header.Set("Allow", "POST, DELETE")
 		return resp, nil
 	case r.http.Method == http.MethodDelete:
-		e.forgetClient(ctx, r.session())
+		e.forgetClient(ctx, r.ownSession())
 		return hop.Reply(http.StatusNoContent, "", nil), nil
 	case !r.IsRequest():
 		switch r.Method {
@@ -54,7 +54,7 @@ func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop
 		case mcp.MethodCancelled:
 			e.running.cancel(r.callKey(r.Params.Get("requestId").Raw()))
 		case methodRootsChanged:
-			e.sessions.noteRootsChanged(r.session())
+			e.sessions.noteRootsChanged(r.ownSession(), r.behalf.UserName())
 		}
 		return hop.Reply(http.StatusAccepted, "", nil), nil
 	case r.Version != "" && r.Version != mcp.Modern:
@@ -77,7 +77,7 @@ func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop
 		if !slices.Contains(logLevels, level) {
 			return nil, wire.Refuse(wire.InvalidArguments, "level must be one of %s", strings.Join(logLevels, ", "))
 		}
-		e.levels.set(r.session(), level)
+		e.levels.set(r.ownSession(), level)
 		return r.Answer(jsonrpc.Object{}), nil
 	case r.Method == mcp.MethodListen && changes && r.Version != "":
 		return all.announce(ctx, r), nil
@@ -107,7 +107,7 @@ func (e *Egress) forgetClient(ctx context.Context, id string) {
 type callKey struct{ session, id string }
 
 func (r request) callKey(id []byte) callKey {
-	return callKey{r.session(), jsonrpc.Key(id)}
+	return callKey{r.ownSession(), jsonrpc.Key(id)}
 }
 
 // running holds the calls that a legacy client could cancel.

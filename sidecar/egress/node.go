@@ -13,7 +13,7 @@ import (
 
 // serveNode passes a message to one node and its answer back, both unchanged.
 func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *hop.Response, err error) {
-	d := delivery{AuthorizeRequest: r.authorizeRequest(), parents: r.parents, once: r.ChangesTask()}
+	d := delivery{AuthorizeRequest: r.behalf.Request(), parents: r.parents, once: r.ChangesTask()}
 	d.Node = node
 	if r.IsCall() {
 		d = r.callOf(wire.Capability{Node: node, Name: r.Capability()}.String(), r.http.Header.Get(IdempotencyHeader))
@@ -77,12 +77,7 @@ func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *h
 
 // callOf starts the delivery of a call that r asks for.
 func (r request) callOf(capability, idempotencyKey string) delivery {
-	d := delivery{AuthorizeRequest: r.authorizeRequest(), parents: r.parents}
+	d := delivery{AuthorizeRequest: r.behalf.Request(), parents: r.parents}
 	d.Capability, d.IdempotencyKey, d.TraceID = capability, idempotencyKey, r.trace.TraceID
 	return d
-}
-
-// authorizeRequest starts the request for any DET that r needs.
-func (r request) authorizeRequest() wire.AuthorizeRequest {
-	return wire.AuthorizeRequest{Actor: r.behalf.Actor, Purpose: r.behalf.Purpose}
 }

@@ -47,14 +47,14 @@ func (e *Egress) openSSE(ctx context.Context, path string, header hop.Header) *h
 }
 
 // postSSE returns nil if req is not of this transport.
-func (e *Egress) postSSE(req *hop.Request, path, query string) *hop.Response {
+func (e *Egress) postSSE(ctx context.Context, req *hop.Request, path, query string) *hop.Response {
 	parameters, _ := url.ParseQuery(query)
 	if req.Method != http.MethodPost || !parameters.Has(sseParameter) {
 		return nil
 	}
 	found, _ := e.sseClients.Load(parameters.Get(sseParameter))
 	c, ok := found.(sseClient)
-	if !ok || c.path != path {
+	if !ok || c.path != path || visitorOf(c.ctx).Subject != visitorOf(ctx).Subject {
 		return new(mcp.Message).Refuse(mcp.SessionGone())
 	}
 	// Any other fault is answered on the stream: clients hang up when a POST fails.

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	maxQuestions    = 256
-	questionTimeout = 10 * time.Minute
-	maxRounds       = 10 // as in the SDKs' own clients
+	maxQuestions     = 256
+	maxUserQuestions = 16
+	questionTimeout  = 10 * time.Minute
+	maxRounds        = 10 // as in the SDKs' own clients
 
 	inputName = "input" // of the one entry in the inputRequests of a held call
 )
@@ -107,8 +108,8 @@ type questions struct {
 func (qs *questions) add(q *question, c *call) bool {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	if len(qs.open) == maxQuestions {
-		go q.decline(fmt.Sprintf("%d requests are waiting for clients already", maxQuestions))
+	if len(qs.open) == maxQuestions || c.user() != "" && qs.countFor(c.user()) == maxUserQuestions {
+		go q.decline("too many requests are waiting for clients already")
 		return false
 	}
 	q.id, q.call = wire.NewID(), c
@@ -122,6 +123,16 @@ func (qs *questions) add(q *question, c *call) bool {
 		}
 	})
 	return true
+}
+
+// countFor needs qs.mu.
+func (qs *questions) countFor(user string) (n int) {
+	for _, q := range qs.open {
+		if q.call.user() == user {
+			n++
+		}
+	}
+	return n
 }
 
 // take removes and returns a question that matches, or nil.
@@ -144,7 +155,7 @@ func (qs *questions) answer(r request) {
 	id, _ := strictjson.Parse(r.ID)
 	asked := id.Text()
 	switch q := qs.take(func(q *question) bool {
-		return q.id == asked && !q.call.client.isModern() && q.call.client.id == r.session()
+		return q.id == asked && !q.call.client.isModern() && q.call.client.id == r.ownSession() && q.call.user() == r.behalf.UserName()
 	}); {
 	case q == nil:
 	case !frame.Body.Exists():
@@ -166,7 +177,7 @@ func (qs *questions) resume(next *call) (*call, error) {
 	qs.mu.Lock()
 	q := qs.open[state]
 	qs.mu.Unlock()
-	if q == nil || !q.call.client.isModern() {
+	if q == nil || !q.call.client.isModern() || q.call.user() != next.user() {
 		return nil, nil
 	}
 	response := next.first.Params.Get("inputResponses").Get(inputName)

@@ -78,7 +78,8 @@ func (e *Egress) cachedDET(ctx context.Context, req wire.AuthorizeRequest) (_ *w
 	if chosen == nil {
 		return nil, false
 	}
-	next := wire.AuthorizeRequest{Capability: req.Capability, Node: req.Node, Channels: req.Channels, Actor: req.Actor, Purpose: req.Purpose}
+	next := req.Behalf().Request()
+	next.Capability, next.Node, next.Channels = req.Capability, req.Node, req.Channels
 	switch {
 	case now.Sub(dets.toppedUp) < time.Second:
 	case now.Sub(chosen.asked) >= scopedRefresh:

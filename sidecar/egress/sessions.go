@@ -28,6 +28,7 @@ type party struct {
 	instance, boot string
 	capabilities   string
 	client         string
+	user           string // who shares with no other
 
 	// Clients with no id cannot be told apart. Those of one name take turns in a
 	// few sessions, one call at a time. Seats count from 1.
@@ -88,7 +89,7 @@ func (e *Egress) join(c *call, target wire.Target) *conversation {
 	p := s.partyOf(c, target)
 	if s.open[p] == nil {
 		s.makeRoom()
-		s.open[p] = &conversation{party: p, plumbing: e.plumbing(target), opened: make(chan struct{})}
+		s.open[p] = &conversation{party: p, plumbing: e.plumbing(target, p.user), opened: make(chan struct{})}
 		go s.handshake(s.open[p])
 	}
 	v := s.open[p]
@@ -104,7 +105,7 @@ func (e *Egress) leave(v *conversation, c *call) {
 
 // partyOf needs s.mu.
 func (s *sessions) partyOf(c *call, target wire.Target) party {
-	shared := party{instance: target.Instance, boot: target.Boot, capabilities: "{}"}
+	shared := party{instance: target.Instance, boot: target.Boot, capabilities: "{}", user: c.user()}
 	p := shared
 	p.client, p.capabilities = c.client.id, string(relayable(c.client.capabilities))
 	if p.client != "" || p == shared && !c.client.takesLogs() {
@@ -182,10 +183,10 @@ func (v *conversation) hangUp(ctx context.Context) {
 	}
 }
 
-// plumbing returns the way to an instance under session DETs.
-func (e *Egress) plumbing(target wire.Target) hop.Handler {
+// plumbing returns the way to an instance under session DETs, which are a user's unless that is empty.
+func (e *Egress) plumbing(target wire.Target, user string) hop.Handler {
 	return hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (resp *hop.Response, err error) {
-		d := delivery{AuthorizeRequest: wire.AuthorizeRequest{Node: target.Node, Instance: target.Instance}}
+		d := delivery{AuthorizeRequest: wire.AuthorizeRequest{Node: target.Node, Instance: target.Instance, Actor: user, User: user != ""}}
 		err = e.deliver(ctx, d, func(l link) (err error) {
 			resp, err = l.Do(ctx, req)
 			return err
@@ -202,11 +203,11 @@ func (s *sessions) forget(v *conversation) {
 	}
 }
 
-func (s *sessions) noteRootsChanged(client string) {
+func (s *sessions) noteRootsChanged(client, user string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, v := range s.open {
-		v.rootsChanged = v.rootsChanged || v.client == client
+		v.rootsChanged = v.rootsChanged || v.client == client && v.user == user
 	}
 }
 

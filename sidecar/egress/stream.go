@@ -108,9 +108,14 @@ func (o outbox) next() (net.Buffers, bool) {
 	}
 }
 
-// untilShutdown returns the context of a stream that belongs to no call.
+// untilShutdown returns the context of a stream that belongs to no call. A user's also ends with its token.
 func (e *Egress) untilShutdown(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancel(ctx)
+	var cancel context.CancelFunc
+	if v := visitorOf(ctx); v.Subject != "" {
+		ctx, cancel = context.WithTimeout(ctx, v.Until.Sub(e.Now()))
+	} else {
+		ctx, cancel = context.WithCancel(ctx)
+	}
 	stop := context.AfterFunc(e.streams, cancel)
 	return ctx, func() {
 		stop()

@@ -46,8 +46,8 @@ func (r request) sought() string {
 	return cmp.Or(r.Related, r.http.Header.Get(mcp.LastEventHeader))
 }
 
-func soughtKey(node, sought string) [sha256.Size]byte {
-	return sha256.Sum256([]byte(node + " " + sought))
+func (d *delivery) soughtKey(node, sought string) [sha256.Size]byte {
+	return sha256.Sum256([]byte(wire.Owner(node, d.Behalf().UserName()) + "\x00" + sought))
 }
 
 // fetch delivers to any instance.
@@ -62,7 +62,7 @@ func (e *Egress) fetch(ctx context.Context, d delivery, send func(link) (*hop.Re
 // seek delivers to the one instance that knows what is sought. Its ledger is the only
 // record, so an egress that does not remember asks each in turn: the others run nothing.
 func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send func(link) (*hop.Response, error)) (*hop.Response, error) {
-	key := soughtKey(node, sought)
+	key := d.soughtKey(node, sought)
 	d.Instance = e.peers.whereabouts.get(key)
 	var absent *hop.Response
 	instances := 0

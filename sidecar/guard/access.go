@@ -30,7 +30,7 @@ func (p *Pass) absent(cause string) error {
 
 // startedBy returns the capability that started a task of the pass's caller.
 func (p *Pass) startedBy(task string) (string, error) {
-	name, err := p.guard.Ledger.TaskOf(p.owner(), task)
+	name, err := p.guard.Ledger.TaskOf(p.Owner(), task)
 	if err == nil && name == "" {
 		return "", mcp.NoSuchTask()
 	}

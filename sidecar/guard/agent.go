@@ -104,7 +104,7 @@ func (m agentMessage) vet(s *xds.State, p *Pass) error {
 }
 
 func (p *Pass) vetContext(mayBeNew bool) error {
-	holder, err := p.guard.Ledger.HolderOf(p.owner(), contextPrefix+p.Delegation.Context)
+	holder, err := p.guard.Ledger.HolderOf(p.Owner(), contextPrefix+p.Delegation.Context)
 	switch {
 	case err != nil:
 		return err
@@ -130,12 +130,12 @@ func (p *Pass) takeContext() error {
 }
 
 func (p *Pass) keep(id string) (owned bool, err error) {
-	return p.guard.Ledger.Keep(ledger.Task{ID: id, Caller: p.owner(), Capability: wire.Agent})
+	return p.guard.Ledger.Keep(ledger.Task{ID: id, Caller: p.Owner(), Capability: wire.Agent})
 }
 
 // OwnsTask reports whether a task of the agent is the caller's.
 func (p *Pass) OwnsTask(id string) (bool, error) {
-	holder, err := p.guard.Ledger.HolderOf(p.owner(), taskPrefix+id)
+	holder, err := p.guard.Ledger.HolderOf(p.Owner(), taskPrefix+id)
 	return holder == ledger.Caller, err
 }
 

@@ -59,13 +59,14 @@ type Guard struct {
 	issuer, audience, sessionAction string
 	narrowed                        []string // Channels, spelt
 
-	catalogue atomic.Pointer[Catalogue]
-	offers    atomic.Pointer[offers]
-	verified  tokenCache
-	spent     *ledger.Spent
-	inflight  *inflight.Limiter
-	open      passes
-	rates     rate.Limiter // of scoped calls
+	catalogue    atomic.Pointer[Catalogue]
+	offers       atomic.Pointer[offers]
+	verified     tokenCache
+	spent        *ledger.Spent
+	inflight     *inflight.Limiter
+	userInflight *inflight.Limiter // by owner
+	open         passes
+	rates        rate.Limiter // of scoped calls
 }
 
 // New returns a guard with an empty catalogue.
@@ -80,6 +81,7 @@ func New(config Config) *Guard {
 		narrowed:      policy.Channels(config.Channels),
 		spent:         ledger.NewSpent(config.Now),
 		inflight:      inflight.New(config.MaxInFlight),
+		userInflight:  inflight.New(maxUserInFlight),
 	}
 	g.catalogue.Store(&Catalogue{})
 	return g
@@ -142,6 +144,9 @@ func (g *Guard) check(ctx context.Context, r Request, p *Pass) (err error) {
 		return err
 	}
 	if err := g.checkClaims(p.Claims, r.Peer, now); err != nil {
+		return err
+	}
+	if err := g.admitUser(p); err != nil {
 		return err
 	}
 	if err := g.checkAction(r, p); err != nil {

@@ -32,6 +32,3 @@ type message interface {
 	// isEndless reports whether its answer may be a stream that never ends by itself.
 	isEndless() bool
 }
-
-// owner is whom the tasks and contexts of a pass belong to.
-func (p *Pass) owner() string { return p.peer.Name }

@@ -15,6 +15,7 @@ type Origin struct {
 	Task     bool     `json:"t,omitzero"` // its answer may start a task
 	Claim    int64    `json:"c,omitzero"` // of a write
 	Decision string   `json:"d,omitzero"` // of a write
+	User     string   `json:"u,omitzero"` // who alone may resume it
 }
 
 // Origin describes the request that the pass's stream answers.
@@ -22,7 +23,7 @@ func (p *Pass) Origin() Origin {
 	if p.resumed != nil {
 		return *p.resumed
 	}
-	o := Origin{Needs: p.needs}
+	o := Origin{Needs: p.needs, User: p.Claims.UserName()}
 	if p.Tool != nil {
 		o.Needs, o.Task = []string{p.Tool.Name}, p.mcp.MayStartTask()
 	}
@@ -53,7 +54,7 @@ func (p *Pass) Started(response jsonrpc.Frame, private bool) error {
 	if id == "" {
 		return nil
 	}
-	return p.guard.Ledger.AddTask(ledger.Task{ID: id, Caller: p.owner(), Capability: origin.Needs[0], Private: private})
+	return p.guard.Ledger.AddTask(ledger.Task{ID: id, Caller: p.Owner(), Capability: origin.Needs[0], Private: private})
 }
 
 // answeredLate settles a write whose first stream ended without its answer. If that fails, the outcome stays unknown.

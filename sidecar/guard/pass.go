@@ -39,6 +39,8 @@ type Pass struct {
 	findings   []wire.Refusal // of the rules that only record
 	unapproved *wire.Refusal  // for a write that may be repeated, but not run
 
+	countsForUser bool
+
 	dispatched atomic.Bool
 	charge     *charge
 	ticket     *ledger.Ticket // of a write
@@ -138,9 +140,13 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 	return stored, nil
 }
 
+func (p *Pass) key() ledger.Key {
+	return ledger.Key{Caller: p.peer.Name, User: p.Claims.UserName(), Capability: p.Claims.Action, IdempotencyKey: p.Claims.IdempotencyKey}
+}
+
 func (p *Pass) claim() ledger.Claim {
 	c := ledger.Claim{
-		Key:         ledger.Key{Caller: p.peer.Name, Capability: p.Claims.Action, IdempotencyKey: p.Claims.IdempotencyKey},
+		Key:         p.key(),
 		Fingerprint: p.message.fingerprint(),
 		DecisionID:  p.Claims.DecisionID,
 		FirstBoot:   p.Claims.FirstBoot,
@@ -164,7 +170,7 @@ func (p *Pass) Lookup() (ledger.Status, error) {
 	if err := p.spend(); err != nil {
 		return ledger.Status{}, p.Refused(err)
 	}
-	return p.guard.Ledger.Status(p.peer.Name, p.Claims.Action, p.Claims.IdempotencyKey, p.Claims.FirstBoot)
+	return p.guard.Ledger.Status(p.key(), p.Claims.FirstBoot)
 }
 
 // CutShort returns the refusal that ended the pass's context, if one did, or else err.
@@ -223,6 +229,9 @@ func (p *Pass) Close() {
 	}
 	p.guard.open.remove(p)
 	p.guard.inflight.Leave(p.peer.Name)
+	if p.countsForUser {
+		p.guard.userInflight.Leave(p.Owner())
+	}
 	if p.done != nil {
 		p.done()
 	}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"net/http"
 
+	"irca/identity"
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
+	"irca/sidecar/guard"
 	"irca/sidecar/mcp"
 	"irca/sidecar/upstream"
 )
@@ -15,13 +17,17 @@ import (
 // An aside is the ingress's own word with the server, in a caller's session, and so with the caller's process.
 type aside struct {
 	server  hop.Handler
-	caller  string     // its SPIFFE ID
+	caller  upstream.Caller
 	request hop.Header // of the caller's request, as it goes upstream
+}
+
+func (in *Ingress) aside(pass *guard.Pass, peer *identity.Peer, out *hop.Request) aside {
+	return aside{in.Upstream, callerOf(pass, peer), out.Header}
 }
 
 func (a aside) send(ctx context.Context, m *mcp.Message, body []byte) (*hop.Response, error) {
 	req := m.Post(body)
-	req.Header.Set(upstream.CallerHeader, a.caller)
+	req.Header = a.caller.AppendTo(req.Header)
 	for _, name := range []string{mcp.SessionHeader, mcp.VersionHeader} {
 		if value := a.request.Get(name); value != "" {
 			req.Header.Set(name, value)

@@ -138,7 +138,7 @@ func (in *Ingress) serve(ctx context.Context, peer *identity.Peer, req *hop.Requ
 
 // answer serves an admitted request. If it relays the upstream's answer, closing that closes the pass.
 func (in *Ingress) answer(pass *guard.Pass, peer *identity.Peer, out *hop.Request, m *mcp.Message) (resp *hop.Response, relayed bool, err error) {
-	if err := in.sessions.open(&out.Header, peer.Name); err != nil {
+	if err := in.sessions.open(&out.Header, pass.Owner()); err != nil {
 		return nil, false, err
 	}
 	if m.Method == mcp.MethodOutcome {
@@ -171,7 +171,7 @@ func (in *Ingress) vet(pass *guard.Pass, peer *identity.Peer, out *hop.Request, 
 		}
 	}
 	if m.Method == mcp.MethodCallTool && pass.Claims.Effect == wire.Critical {
-		if err := in.confirm(pass, aside{in.Upstream, peer.ID.String(), out.Header}, m); err != nil {
+		if err := in.confirm(pass, in.aside(pass, peer, out), m); err != nil {
 			return nil, err
 		}
 	}
@@ -213,9 +213,13 @@ func (in *Ingress) ask(pass *guard.Pass, peer *identity.Peer, out *hop.Request, 
 	return resp, err
 }
 
+func callerOf(pass *guard.Pass, peer *identity.Peer) upstream.Caller {
+	return upstream.Caller{Node: peer.ID.String(), User: pass.Claims.UserName()}
+}
+
 // send tells the upstream who is calling.
 func (in *Ingress) send(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
-	out.Header = append(out.Header, hop.Field{Name: upstream.CallerHeader, Value: peer.ID.String()}, hop.Field{Name: DecisionHeader, Value: pass.Claims.DecisionID})
+	out.Header = append(callerOf(pass, peer).AppendTo(out.Header), hop.Field{Name: DecisionHeader, Value: pass.Claims.DecisionID})
 	return in.Upstream.Do(pass.Context(), out)
 }
 
@@ -228,7 +232,7 @@ func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request
 		pass.NotSent()
 	}
 	mcp.TrimResponse(resp)
-	in.sessions.seal(&resp.Header, peer.Name)
+	in.sessions.seal(&resp.Header, pass.Owner())
 	return resp, nil
 }
 

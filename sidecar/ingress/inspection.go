@@ -204,7 +204,7 @@ func (i *inspection) checkEvent(message []byte) []byte {
 	switch id, _ := strictjson.Parse(frame.At(frame.ID)); {
 	case frame.Method != "" && id.Exists():
 		response := jsonrpc.Error(id.Raw(), mcp.CodeRefused, "the client was not asked, since the request did not pass inspection", nil)
-		_ = aside{i.Upstream, i.peer.ID.String(), i.out.Header}.respond(i.pass.Context(), response) // or else it waits until its caller leaves
+		_ = i.aside(i.pass, i.peer, i.out).respond(i.pass.Context(), response) // or else it waits until its caller leaves
 	case !frame.IsResponse:
 	case i.request.IsRequest():
 		return i.inPlaceOfAnswer(refusal)

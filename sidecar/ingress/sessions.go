@@ -10,9 +10,9 @@ import (
 	"irca/sidecar/mcp"
 )
 
-// A sessionSeal makes an MCP session belong to the node that opened it. The id
-// that a caller sees is the upstream's, behind a MAC of it and the caller's
-// name, so there is no table to fill or to lose in a restart.
+// A sessionSeal makes an MCP session belong to the node or the user that opened it.
+// The id that a caller sees is the upstream's, behind a MAC of it and its
+// wire.Owner, so there is no table to fill or to lose in a restart.
 type sessionSeal []byte
 
 func newSessionSeal(secret []byte) sessionSeal { return mac(secret, "irca-session-v1") }

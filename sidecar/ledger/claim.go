@@ -15,6 +15,8 @@ import (
 type Key struct {
 	Caller, Capability, IdempotencyKey string
 
+	User string // of the caller, if the key is one's. Users share their caller's quotas, and nothing else
+
 	Round string // empty for a first round, else an opaque digest
 }
 
@@ -26,7 +28,7 @@ type Claim struct {
 	FirstBoot   string // the boot that the gateway first gave this key to
 	Transient   bool   // the egress made the key, so it is kept for minutes only
 
-	// Exclusive, if positive, refuses the call if its caller claimed the same
+	// Exclusive, if positive, refuses the call if its owner claimed the same
 	// capability and Fingerprint under another key within that time.
 	Exclusive time.Duration
 

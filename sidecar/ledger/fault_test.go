@@ -169,7 +169,7 @@ func (m *mesh) call(f *fixture, random *rand.Rand, key string) {
 	ranBefore := m.dispatched[key] != ""
 	m.mu.Unlock()
 
-	if status, err := f.Status(c.Key.Caller, c.Key.Capability, key, c.FirstBoot); err != nil || ranBefore && status.State == Absent {
+	if status, err := f.Status(c.Key, c.FirstBoot); err != nil || ranBefore && status.State == Absent {
 		f.t.Errorf("key %s ran, and its status is %v, %v", key, status, err)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond)

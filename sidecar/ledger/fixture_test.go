@@ -130,7 +130,7 @@ func (f *fixture) wantRefusal(c Claim, reason wire.Reason, text string) {
 
 func (f *fixture) wantState(c Claim, state string) Status {
 	f.t.Helper()
-	status, err := f.Status(c.Key.Caller, c.Key.Capability, c.Key.IdempotencyKey, c.FirstBoot)
+	status, err := f.Status(c.Key, c.FirstBoot)
 	if err != nil || status.State != state {
 		f.t.Fatalf("status %v, %v; want %s", status, err, state)
 	}

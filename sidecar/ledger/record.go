@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"irca/internal/sqlite"
+	"irca/internal/wire"
 )
 
 // Times are Unix milliseconds. Outcomes have their own table so that storing
@@ -45,11 +46,12 @@ type hashes struct {
 }
 
 func hashClaim(c Claim) hashes {
+	owner := wire.Owner(c.Key.Caller, c.Key.User)
 	h := hashes{
 		caller: int64(binary.BigEndian.Uint64(hash(c.Key.Caller))),
-		key:    hash(c.Key.Caller, c.Key.Capability, c.Key.IdempotencyKey),
+		key:    hash(owner, c.Key.Capability, c.Key.IdempotencyKey),
 		round:  []byte{},
-		call:   hash(c.Key.Caller, c.Key.Capability, string(c.Fingerprint[:])),
+		call:   hash(owner, c.Key.Capability, string(c.Fingerprint[:])),
 	}
 	if c.Key.Round != "" {
 		h.round = hash(c.Key.Round)

@@ -24,12 +24,12 @@ type Status struct {
 }
 
 // Status reports on the latest round of a key that the gateway first gave to firstBoot.
-func (l *Ledger) Status(caller, capability, key, firstBoot string) (Status, error) {
+func (l *Ledger) Status(key Key, firstBoot string) (Status, error) {
 	status := Status{State: Unknown}
 	if firstBoot == l.cfg.Boot {
 		status.State = Absent
 	}
-	h := hashClaim(Claim{Key: Key{Caller: caller, Capability: capability, IdempotencyKey: key}})
+	h := hashClaim(Claim{Key: key})
 	err := l.read(func(tx *sqlite.Tx) error {
 		rounds, err := selectIDs(tx, `SELECT id FROM claims WHERE key = ? ORDER BY id DESC`, h.key)
 		if err != nil {

@@ -16,7 +16,10 @@ const (
 
 // An owner is whom a child serves: one legacy session, or with no session, all
 // of a caller's modern requests.
-type owner struct{ caller, session string }
+type owner struct {
+	caller  Caller
+	session string
+}
 
 // A child is one process of a stdio server, or one connection to an HTTP+SSE
 // server, and the requests that it owes an answer.

@@ -31,9 +31,9 @@ type host struct {
 }
 
 func (s *host) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
-	o := owner{req.Header.Get(CallerHeader), req.Header.Get(mcp.SessionHeader)}
+	o := owner{Caller{req.Header.Get(CallerHeader), req.Header.Get(UserHeader)}, req.Header.Get(mcp.SessionHeader)}
 	switch {
-	case o.caller == "":
+	case o.caller.Node == "":
 		return nil, notSent(errors.New("the request has no " + CallerHeader + " header"))
 	case ctx.Err() != nil:
 		return nil, notSent(ctx.Err())

@@ -20,7 +20,6 @@ import (
 const (
 	// socketOrigin has a port because Python servers refuse a Host without one.
 	socketOrigin = "http://localhost:80"
-	maxCAFile    = 4 << 20
 )
 
 // HTTPConfig configures a server that is reached over HTTP.
@@ -124,16 +123,10 @@ func (c HTTPConfig) tls(u *url.URL) (*tls.Config, error) {
 		return nil, errors.New("--upstream-ca needs an upstream URL that starts with https://")
 	case u.Scheme != "https":
 		return nil, nil
-	case c.CAFile == "":
-		return &tls.Config{}, nil
 	}
-	text, err := textfile.Read(c.CAFile, maxCAFile)
+	roots, err := textfile.Roots(c.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("--upstream-ca: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM([]byte(text)) {
-		return nil, fmt.Errorf("--upstream-ca: %s holds no certificate: give a PEM file, with a line BEGIN CERTIFICATE", c.CAFile)
 	}
 	return &tls.Config{RootCAs: roots}, nil
 }

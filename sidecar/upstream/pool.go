@@ -29,7 +29,7 @@ var (
 
 // PoolConfig bounds a server's processes or connections. Every field is optional.
 type PoolConfig struct {
-	// MaxChildren bounds their number, of which one caller gets at most half. The default is 64.
+	// MaxChildren bounds their number, of which one node gets at most half, and one of its users an eighth. The default is 64.
 	MaxChildren int
 	// IdleTimeout stops one that has had no open request or stream. The default is 10 minutes.
 	IdleTimeout time.Duration
@@ -55,7 +55,7 @@ type pool struct {
 	mu        sync.Mutex
 	children  map[owner]*child // those that take requests
 	processes int              // those, and the ones still stopping
-	crashes   map[string]crash // by caller, so that one cannot lock the others out
+	crashes   map[Caller]crash // by caller, so that one cannot lock the others out
 }
 
 // A crash is the latest of a run of children that died before their first answer.
@@ -72,7 +72,7 @@ func newPool(config PoolConfig, run transport) *pool {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	p := &pool{config: config, run: run, grace: 2 * time.Second, children: map[owner]*child{}, crashes: map[string]crash{}}
+	p := &pool{config: config, run: run, grace: 2 * time.Second, children: map[owner]*child{}, crashes: map[Caller]crash{}}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.tasks.Go(func() {
 		for ticks := time.Tick(max(config.IdleTimeout/10, time.Millisecond)); ; {
@@ -108,7 +108,7 @@ func (p *pool) retireIf(match func(*child) bool) {
 // Recycle implements Recycler.
 func (p *pool) Recycle(caller string, age time.Duration) (stopped bool) {
 	p.retireIf(func(c *child) bool {
-		outdated := c.caller == caller && c.overtaken && p.config.Now().Sub(c.started) >= age
+		outdated := c.caller == Caller{Node: caller} && c.overtaken && p.config.Now().Sub(c.started) >= age
 		stopped = stopped || outdated
 		return outdated
 	})
@@ -166,7 +166,7 @@ func (p *pool) bury(c *child, written int, cause error) {
 // start returns at once: requests queue while the process starts.
 func (p *pool) start(o owner) *child {
 	c := &child{
-		owner: o, pool: p, started: p.config.Now(), log: p.config.Logger.With("caller", o.caller),
+		owner: o, pool: p, started: p.config.Now(), log: p.config.Logger.With("caller", o.caller.Node),
 		input: newQueue(), events: newQueue(), calls: map[string]*call{}, tokens: map[string]*call{},
 	}
 	c.stopping, c.signal = context.WithCancel(context.Background())
@@ -183,24 +183,27 @@ func (p *pool) start(o owner) *child {
 }
 
 // makeRoom retires the least recently used idle child if the pool is full. A
-// caller that already has half of the pool can only displace its own.
-func (p *pool) makeRoom(caller string) error {
-	limit, own := p.config.MaxChildren, 0
+// node or a user that already has its share of the pool can only displace its own.
+func (p *pool) makeRoom(caller Caller) error {
+	limit, ofNode, own := p.config.MaxChildren, 0, 0
 	if p.processes >= 2*limit+2 {
 		return errors.New("too many server processes are still stopping: retry shortly")
 	}
 	for o := range p.children {
+		if o.caller.Node == caller.Node {
+			ofNode++
+		}
 		if o.caller == caller {
 			own++
 		}
 	}
-	hasShare := own >= max(limit/2, 1)
-	if !hasShare && len(p.children) < limit {
+	nodeHasShare, userHasShare := ofNode >= max(limit/2, 1), caller.User != "" && own >= max(limit/8, 1)
+	if !nodeHasShare && !userHasShare && len(p.children) < limit {
 		return nil
 	}
 	var oldest *child
 	for _, c := range p.children {
-		if c.isIdle() && (!hasShare || c.caller == caller) && (oldest == nil || c.lastUsed.Before(oldest.lastUsed)) {
+		if c.isIdle() && (!nodeHasShare || c.caller.Node == caller.Node) && (!userHasShare || c.caller == caller) && (oldest == nil || c.lastUsed.Before(oldest.lastUsed)) {
 			oldest = c
 		}
 	}

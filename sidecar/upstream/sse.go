@@ -104,7 +104,7 @@ func (l *sseLink) connect(ctx context.Context) (*hop.Response, error) {
 }
 
 func (l *sseLink) header(name, value string) hop.Header {
-	return hop.Header{{Name: name, Value: value}, {Name: CallerHeader, Value: l.child.caller}}
+	return l.child.caller.AppendTo(hop.Header{{Name: name, Value: value}})
 }
 
 // readEndpoint returns the data of the first event called endpoint.

@@ -14,8 +14,22 @@ import (
 	"irca/internal/hop"
 )
 
-// CallerHeader names the verified caller. The ingress sets it on every request.
-const CallerHeader = "Irca-Caller"
+// The headers in which the ingress names a Caller.
+const (
+	CallerHeader = "Irca-Caller" // on every request
+	UserHeader   = "Irca-User"
+)
+
+// A Caller is a verified node, by its SPIFFE ID, and the user that it serves, if any.
+type Caller struct{ Node, User string }
+
+// AppendTo names c in header.
+func (c Caller) AppendTo(header hop.Header) hop.Header {
+	if c.User != "" {
+		header = append(header, hop.Field{Name: UserHeader, Value: c.User})
+	}
+	return append(header, hop.Field{Name: CallerHeader, Value: c.Node})
+}
 
 // Log messages that a handler may follow, as irca up's does.
 const (
