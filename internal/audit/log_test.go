@@ -61,7 +61,7 @@ func TestFormatIsAsSpecified(t *testing.T) {
 
 // filled returns a record with every field set, its strings to text(field name).
 func filled(text func(name string) string) Record {
-	r := Record{Revision: 7, Count: 9}
+	r := Record{Revision: 7, Count: 9, User: true}
 	for field, value := range reflect.ValueOf(&r).Elem().Fields() {
 		if value.Kind() == reflect.String {
 			value.SetString(text(field.Name))

@@ -46,7 +46,7 @@ func TestATaskMayBeOwnedWhileTheLedgerCannotBeRead(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &Pass{guard: &Guard{Config: Config{Ledger: l}}, peer: &identity.Peer{Name: "agent"}}
+	p := &Pass{guard: &Guard{Config: Config{Ledger: l}}, peer: &identity.Peer{Name: "agent"}, Claims: new(det.Claims)}
 	if owned, allowed := p.SeesTask("task"); owned || allowed {
 		t.Errorf("an absent task: owned is %t, allowed %t", owned, allowed)
 	}

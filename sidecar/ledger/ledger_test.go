@@ -35,12 +35,14 @@ func TestRepeatGetsTheOutcome(t *testing.T) {
 func TestEachPartOfAKeyCounts(t *testing.T) {
 	f := start(t, Config{})
 	for _, key := range []Key{
-		{"alice", "bank/pay", "secret", ""},
-		{"bob", "bank/pay", "secret", ""},
-		{"alice", "bank/refund", "secret", ""},
-		{"alice", "bank/pay", "secret2", ""},
-		{"alice", "bank/pay", "secret", "2"},
-		{"alice", "bank/pays", "ecret", ""},
+		{"alice", "bank/pay", "secret", "", ""},
+		{"bob", "bank/pay", "secret", "", ""},
+		{"alice", "bank/refund", "secret", "", ""},
+		{"alice", "bank/pay", "secret2", "", ""},
+		{"alice", "bank/pay", "secret", "", "2"},
+		{"alice", "bank/pays", "ecret", "", ""},
+		{"alice", "bank/pay", "secret", "teller", ""},
+		{"alice", "bank/pay", "secret", "clerk", ""},
 	} {
 		f.run(Claim{Key: key, FirstBoot: f.cfg.Boot}, "done")
 	}
@@ -48,6 +50,15 @@ func TestEachPartOfAKeyCounts(t *testing.T) {
 	if file, err := os.ReadFile(f.cfg.Path); err != nil || bytes.Contains(file, []byte("ecret")) {
 		t.Error("the file holds a key's text", err)
 	}
+}
+
+func TestUsersShareTheirCallersQuota(t *testing.T) {
+	f := start(t, Config{MaxKeys: 1})
+	c := f.call("a")
+	c.Key.User = "teller"
+	f.run(c, "done")
+	c.Key.User = "clerk"
+	f.wantRefusal(c, wire.RateLimited, "limit")
 }
 
 func TestEmptyDenies(t *testing.T) {
