@@ -80,7 +80,7 @@ func New(config Config) *Dashboard {
 		"/api/decisions":  d.decisions,
 		"/api/why":        func(v *Visit) (any, error) { return d.Why(v, v.query.Get("id")) },
 		"/api/pending":    d.pending,
-		"/api/rates":      func(*Visit) (any, error) { return d.meter.rates(d.Now()), nil },
+		"/api/rates":      d.rates,
 	}
 	return d
 }

@@ -76,7 +76,7 @@ func (d *Dashboard) Run(ctx context.Context) {
 }
 
 func (m *meter) read(span evidence.Span, now time.Time) {
-	for e := range span.Entries(audit.Filter{Events: []audit.Event{audit.Dispatched, audit.Completed, audit.Repeated, audit.Refused}}) {
+	for e := range span.Outlines() {
 		m.count(e, now)
 	}
 }

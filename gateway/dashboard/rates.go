@@ -35,6 +35,8 @@ type rates struct {
 	Incomplete    bool              `json:"incomplete"` // records came faster than they were counted
 }
 
+func (d *Dashboard) rates(*Visit) (any, error) { return d.meter.rates(d.Now()), nil }
+
 func busiest(a, b Counts) int { return cmp.Compare(b.Calls+b.Refused, a.Calls+a.Refused) }
 
 func (m *meter) windowSeconds(now time.Time) float64 {

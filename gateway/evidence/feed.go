@@ -104,8 +104,12 @@ func (f *Feed) Read(cursor string) Span {
 }
 
 // Entries yields the records that match filter, in the order that they arrived.
-func (s Span) Entries(filter audit.Filter) iter.Seq[Entry] {
-	decode := filter.Selector()
+func (s Span) Entries(filter audit.Filter) iter.Seq[Entry] { return s.decoded(filter.Selector()) }
+
+// Outlines yields the records of calls, each as its audit.Outline.
+func (s Span) Outlines() iter.Seq[Entry] { return s.decoded(audit.Outline) }
+
+func (s Span) decoded(decode func(line []byte) (audit.Record, bool)) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		for _, block := range s.blocks {
 			for line := range bytes.Lines(block) {

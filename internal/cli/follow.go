@@ -43,7 +43,7 @@ func followRecords(ctx context.Context, sys System, data string, filter wire.Rec
 		refusal, refused := errors.AsType[*wire.Refusal](err)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // Ctrl-C is how it ends
 		case refused && refusal.Reason != wire.GatewayUnavailable:
 			return err
 		case err != nil && !down:

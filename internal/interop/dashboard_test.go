@@ -80,11 +80,11 @@ nodes:
 // startLargeMesh enrols 1,000 nodes on 12 channels. Only one has a sidecar; some of the others call it.
 func startLargeMesh(t *testing.T) *meshtest.Mesh {
 	teams := strings.Fields("billing claims data finance fraud hr legal mobile research sales search support")
-	policy := "trust_domain: large.example\nnodes:\n  hub: {channels: [" + strings.Join(teams, ", ") + "], tools: {lookup: {effect: read}}}\n"
+	policy := fmt.Appendf(nil, "trust_domain: large.example\nnodes:\n  hub: {channels: [%s], tools: {lookup: {effect: read}}}\n", strings.Join(teams, ", "))
 	for _, team := range teams {
-		policy += fmt.Sprintf("  %[1]s-*: {channels: [%[1]s]}\n", team)
+		policy = fmt.Appendf(policy, "  %[1]s-*: {channels: [%[1]s]}\n", team)
 	}
-	m := meshtest.Start(t, policy, "--admin-listen", "127.0.0.1:0")
+	m := meshtest.Start(t, string(policy), "--admin-listen", "127.0.0.1:0")
 	m.Ingress("hub", "--upstream", meshtest.NewServer(t, meshtest.Tool("lookup", "Look something up")).URL)
 	registration := wire.Registration{Address: meshtest.FreeAddress(t), Boot: "1"}
 	for _, verb := range []string{"list", "read", "update"} {

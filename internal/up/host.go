@@ -43,7 +43,7 @@ type orders struct {
 }
 
 func (s *Setup) orders() orders {
-	search, _ := json.Marshal(s.Search) // it holds only text and a number
+	search, _ := json.Marshal(s.Search) //nolint:staticcheck // its client, logger and writer are nil, so all that is encoded is text and a number
 	return orders{s.Dir, s.origin(), s.serverSum(), s.Source, s.Servers, s.options.Env, s.options.Verbose, s.options.Dashboard, search}
 }
 

@@ -64,7 +64,7 @@ async function drawPanel(at, isLatest) {
     opened = subject;
     aside.hidden = !subject;
     fill(note("Reading…"));
-    (subject ? aside : opener.isConnected ? opener : main).focus();
+    (subject ? aside : opener.isConnected ? opener : main).focus({ preventScroll: true });
   }
   if (!subject) return;
   const content = await panels.get(at.open)(at, summary).catch((error) => {
