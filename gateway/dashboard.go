@@ -48,7 +48,7 @@ func (g *gateway) serveAdmin(ctx context.Context) (stop func(), _ error) {
 			return g.why(r, wire.WhyRequest{ID: id})
 		},
 	})
-	stopServing := admin.Serve(listener, admin.Config{Ready: g.ready, Pages: pages, TLS: certificate.TLS, Logger: g.Logger})
+	stopServing := admin.Serve(listener, admin.Config{Ready: g.ready, Metrics: g.observer.registry, Pages: pages, TLS: certificate.TLS, Logger: g.Logger})
 	stopRenewing := certificate.Keep()
 	ctx, cancel := context.WithCancel(ctx)
 	var metering sync.WaitGroup

@@ -42,6 +42,8 @@ type Config struct {
 	Search       SearchConfig
 	Platforms    Platforms
 
+	MetricsTokenFile string // optional: has the token of the scrapers that get names
+
 	ChainLifetime    time.Duration     // zero for the default
 	ApprovalLifetime time.Duration     // zero for the default
 	ApprovalWebhook  *approval.Webhook // optional
@@ -71,6 +73,7 @@ type gateway struct {
 	uploads    *inflight.Limiter // of large ones, by instance
 	attesting  *inflight.Limiter // of questions to the Platforms
 	witness    *witnessWriter
+	observer   *observer
 	sharing    *sharing // nil for a lone gateway
 	adminURL   string   // empty unless a browser could reach --admin-listen
 }
@@ -96,6 +99,10 @@ func Run(ctx context.Context, config Config) (err error) {
 	defer listener.Close()
 
 	g := &gateway{Config: config}
+	if g.observer, err = newObserver(ctx, config); err != nil {
+		return err
+	}
+	defer g.observer.tracer.Close()
 	defer func() { err = errors.Join(err, g.close()) }()
 	if err := g.open(file, listener.Addr().(*net.TCPAddr)); err != nil {
 		return err
@@ -151,7 +158,9 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 	g.approvals = &approval.Desk{Store: g.store, Audit: g.audit, Lifetime: g.ApprovalLifetime, Webhook: g.ApprovalWebhook, Now: g.Now}
 	g.mint = &mint.Mint{Registry: g.registry, Store: g.store, Approvals: g.approvals, Audit: g.audit, Now: g.Now, ChainLifetime: g.ChainLifetime}
 	g.xds = xdsserver.New(&views{g: g})
+	g.observer.watch(g)
 	g.state.OnChange(func(*state.Snapshot) {
+		g.observer.revised.Store(g.Now().UnixNano())
 		if err := g.identity.renew(); err != nil {
 			g.Logger.Error("could not renew the gateway's certificate", "error", err)
 		}

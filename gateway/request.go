@@ -64,6 +64,7 @@ func handle[In, Out any](serve func(*request, In) (Out, error)) func(*request, [
 
 func (g *gateway) serveRoute(w http.ResponseWriter, hr *http.Request, routes map[string]route) {
 	r := &request{ctx: hr.Context(), state: g.state.Current(), url: hr.URL}
+	started := g.Now()
 	answer, err := g.answer(w, hr, r, routes)
 	status := http.StatusOK
 	if err != nil {
@@ -80,6 +81,7 @@ func (g *gateway) serveRoute(w http.ResponseWriter, hr *http.Request, routes map
 		g.audit.Refusal(record)
 		answer, status = wire.Failure{Error: refusal}, statusOf(refusal.Reason)
 	}
+	g.observer.report(hr, r, answer, started, g.Now().Sub(started))
 	body, err := json.Marshal(answer)
 	if err != nil {
 		g.Logger.Error("could not encode an answer", "route", hr.URL.Path, "error", err)

@@ -83,7 +83,8 @@ type Config struct {
 	OAuth oauth.Config
 	HTTPS https.Config
 
-	AdminListen string // optional
+	AdminListen      string // optional
+	MetricsTokenFile string // optional: has the token of the scrapers that get names
 
 	Now    func() time.Time
 	Logger *slog.Logger
@@ -98,7 +99,7 @@ type Stdio struct {
 }
 
 // Addresses says where a sidecar listens. Those that it does not use are empty.
-type Addresses struct{ Ingress, Egress string }
+type Addresses struct{ Ingress, Egress, Admin string }
 
 // An IncompleteError is a configuration that lacks a part, and is not wrong otherwise.
 type IncompleteError string

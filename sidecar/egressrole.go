@@ -48,7 +48,7 @@ func (r *egressRole) open(config Config) (address string, err error) {
 func (r *egressRole) start(in *instance) error {
 	r.instance = in
 	r.egress = egress.New(egress.Config{Channels: in.Channels, Gateway: in.gateway, Identity: in.membership.Source(), State: in.state, Settled: in.Settled, Now: in.Now, Logger: in.Logger,
-		Node: in.Node, IsAgent: in.Protocol == ProtocolA2A, Chains: r.parents()})
+		Node: in.Node, IsAgent: in.Protocol == ProtocolA2A, Chains: r.parents(), Metrics: in.metrics.Egress(), Tracer: in.tracer})
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"irca/internal/audit"
+	"irca/internal/metrics"
 	"irca/sidecar/guard"
 	"irca/sidecar/ingress"
 	"irca/sidecar/ledger"
@@ -84,6 +85,7 @@ func (r *ingressRole) start(in *instance) error {
 	g := guard.New(guard.Config{
 		Node: in.Node, Instance: id, Boot: in.boot, Channels: in.Channels, MaxInFlight: in.MaxInFlight,
 		Identity: in.membership.Source(), Gateway: in.gateway, State: in.state, Audit: log, Ledger: book, Now: in.Now,
+		Metrics: in.metrics.Ingress(metrics.Backlogs{Ledger: book.Backlog, Audit: r.shipper.backlog}), Tracer: in.tracer,
 	})
 	r.registrar = ingress.NewRegistrar(ingress.RegistrarConfig{Guard: g, Upstream: r.upstream, Reachable: r.reachable, Gateway: in.gateway, Key: key, Address: r.address, Source: in.Source, Refresh: in.Refresh, Logger: in.Logger})
 	r.ingress = ingress.New(ingress.Config{Guard: g, Upstream: r.upstream, Secret: key.Seed(), InspectAuthorization: r.inspectBearer, PerCaller: len(in.Command) > 0, Logger: in.Logger, Unreachable: r.registrar.Check,

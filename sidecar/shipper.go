@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"irca/internal/api"
@@ -34,6 +35,7 @@ type shipper struct {
 	reconnected chan struct{}
 	stop        context.CancelFunc
 	stopped     chan struct{}
+	shipped     atomic.Uint64 // the last line that the gateway is known to have
 
 	// Only one goroutine at a time ships.
 	after uint64 // what the gateway last answered
@@ -91,6 +93,9 @@ func (s *shipper) ship(ctx context.Context) error {
 		before := s.after
 		var answer wire.Shipped
 		err := s.gateway.PostLines(ctx, fmt.Sprintf("%s?%s=%d", wire.PathAudit, api.AfterParameter, s.after), batch, &answer)
+		if err == nil {
+			s.shipped.Store(answer.After)
+		}
 		switch s.after, s.known = answer.After, err == nil; {
 		case err != nil:
 			return err
@@ -103,6 +108,9 @@ func (s *shipper) ship(ctx context.Context) error {
 	}
 	return errors.New("the gateway keeps asking for the same lines: see whether two processes share this instance's key")
 }
+
+// backlog counts the lines on the disk that the gateway is not known to have.
+func (s *shipper) backlog() int { return max(0, int(s.log.Synced())-int(s.shipped.Load())) }
 
 // Close closes the log, and sends the rest of it with its last checkpoint.
 func (s *shipper) Close() error {

@@ -18,6 +18,8 @@ import (
 	"irca/internal/admin"
 	"irca/internal/api"
 	"irca/internal/datadir"
+	"irca/internal/metrics"
+	"irca/internal/telemetry"
 	"irca/internal/wire"
 	"irca/sidecar/chain"
 	"irca/xds"
@@ -44,6 +46,8 @@ type instance struct {
 	gateway    *api.Client
 	state      *xds.Holder
 	boot       string
+	metrics    *metrics.Registry
+	tracer     *telemetry.Tracer
 	chains     *chain.Table // see calls
 }
 
@@ -64,6 +68,13 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer lock.Close()
+
+	registry, err := metrics.New(config.MetricsTokenFile)
+	if err != nil {
+		return err
+	}
+	tracer := telemetry.Open(ctx, config.Node, config.Logger)
+	defer tracer.Close()
 
 	// Whatever can be wrong locally shows before a join token is spent.
 	roles, addresses, err := openRoles(config, gateway)
@@ -86,15 +97,19 @@ func Run(ctx context.Context, config Config) (err error) {
 		}
 		return firstError(roles, role.ready)
 	}
-	stopProbes, err := admin.Start(config.AdminListen, ready, config.Logger)
-	if err != nil {
-		return err
+	if config.AdminListen != "" {
+		listener, err := admin.Listen(config.AdminListen)
+		if err != nil {
+			return err
+		}
+		addresses.Admin = listener.Addr().String()
+		defer admin.Serve(listener, admin.Config{Ready: ready, Metrics: registry, Logger: config.Logger})()
 	}
-	defer stopProbes()
 
 	if in, err = join(ctx, config, gateway); err != nil {
 		return ignoreCancelled(ctx, err)
 	}
+	in.observe(registry, tracer)
 	if err := firstError(roles, func(r role) error { return r.start(in) }); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package admin serves the probes and profiles of a gateway or a sidecar, and a gateway's pages.
+// Package admin serves the probes, metrics and profiles of a gateway or a sidecar, and a gateway's pages.
 package admin
 
 import (
@@ -16,22 +16,11 @@ import (
 
 // Config configures Serve.
 type Config struct {
-	Ready  func() error // what /readyz says
-	Pages  hop.Handler  // optional: gets every path that is not served here, and does its own checks
-	TLS    *tls.Config  // nil for plain HTTP
-	Logger *slog.Logger
-}
-
-// Start is Listen and Serve. With no address it serves nothing.
-func Start(address string, ready func() error, logger *slog.Logger) (stop func(), err error) {
-	if address == "" {
-		return func() {}, nil
-	}
-	listener, err := Listen(address)
-	if err != nil {
-		return nil, err
-	}
-	return Serve(listener, Config{Ready: ready, Logger: logger}), nil
+	Ready   func() error // what /readyz says
+	Metrics hop.Handler  // answers /metrics
+	Pages   hop.Handler  // optional: gets every path that is not served here, and does its own checks
+	TLS     *tls.Config  // nil for plain HTTP
+	Logger  *slog.Logger
 }
 
 // Listen listens on the address of --admin-listen.
@@ -76,10 +65,12 @@ func (c Config) answer(ctx context.Context, req *hop.Request) (*hop.Response, er
 			return text(http.StatusServiceUnavailable, err.Error()), nil
 		}
 		return text(http.StatusOK, "ok"), nil
+	case path == "/metrics":
+		return c.Metrics.Do(ctx, req)
 	case c.Pages != nil:
 		return c.Pages.Do(ctx, req)
 	}
-	return text(http.StatusNotFound, "try /healthz or /readyz"), nil
+	return text(http.StatusNotFound, "try /healthz, /readyz or /metrics"), nil
 }
 
 func text(status int, line string) *hop.Response {

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"irca/internal/hop"
+	"irca/internal/telemetry"
 	"irca/internal/wire"
 )
 
@@ -118,6 +119,9 @@ func (c *Client) post(ctx context.Context, path, contentType string, body []byte
 		defer cancel()
 	}
 	request := hop.Request{Method: http.MethodPost, Path: path, Header: hop.Header{{Name: "Content-Type", Value: contentType}}, Body: body}
+	if traceparent := telemetry.Traceparent(ctx); traceparent != "" {
+		request.Header.Set("Traceparent", traceparent)
+	}
 	var failure error
 	for n, sent := 1, 0; ; n++ {
 		turn := c.turn.Load()

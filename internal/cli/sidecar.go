@@ -87,7 +87,8 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	oauthFlags(cmd, "outside clients: ", &config.OAuth)
 	httpsFlags(cmd, "outside clients: ", &config.HTTPS)
 
-	flags.StringVar(&config.AdminListen, "admin-listen", "", "`address` for /healthz and /readyz")
+	flags.StringVar(&config.AdminListen, "admin-listen", "", "`address` for /healthz, /readyz and /metrics")
+	metricsTokenFlag(cmd, &config.MetricsTokenFile)
 	flags.DurationVar(&config.Drain, "drain", sidecar.DefaultDrain, "how long calls may take to finish after SIGTERM")
 	require(cmd, "node", "gateway")
 	complete(cmd, "endpoint", egress.PathTools, egress.PathAll)

@@ -54,6 +54,7 @@ type mesh struct {
 	bank                     bank
 	bankURL, ingress, egress string
 	egresses                 sync.Map // addresses by node
+	admins                   []string // the sidecars' addresses for /metrics
 }
 
 // Run plays the story and then, unless config.Once, keeps the mesh busy until ctx ends.
@@ -91,7 +92,10 @@ func (m *mesh) start(ctx context.Context) error {
 	if err := os.WriteFile(m.path("policy.yaml"), policyText, 0o600); err != nil {
 		return err
 	}
-	m.local = localmesh.Mesh{Dir: m.path("gateway"), Now: m.Now, Search: m.Search, Dashboard: !m.Once}
+	m.local = localmesh.Mesh{Dir: m.path("gateway"), Now: m.Now, Search: m.Search, Dashboard: !m.Once, MetricsTokenFile: m.path(tokenFile)}
+	if err := os.WriteFile(m.path(tokenFile), []byte(wire.NewID()), 0o600); err != nil {
+		return err
+	}
 	stop, err := m.local.StartGateway(ctx, m.path("policy.yaml"), m.logger)
 	m.stops = append(m.stops, stop)
 	if err != nil {
@@ -123,7 +127,9 @@ func (m *mesh) serve(server *mcp.Server) (url string, _ error) {
 
 func (m *mesh) startSidecar(ctx context.Context, config sidecar.Config) (sidecar.Addresses, error) {
 	config.DataDir, config.Logger, config.Drain = m.path(config.Node), m.logger, time.Second
+	config.AdminListen, config.MetricsTokenFile = localmesh.AnyPort, m.path(tokenFile)
 	addresses, stop, err := m.local.StartSidecar(ctx, config)
+	m.admins = append(m.admins, addresses.Admin)
 	m.stops = append(m.stops, stop)
 	m.egresses.Store(config.Node, addresses.Egress)
 	return addresses, err
@@ -135,11 +141,15 @@ func (m *mesh) invite(ctx context.Context) error {
 	if err := gateway.Operate(ctx, m.local.Dir, m.Now, wire.PathLink, request, &link); err != nil {
 		return err
 	}
+	prometheus, err := m.configurePrometheus(link.URL)
+	if err != nil {
+		return err
+	}
 	program := m.Program
 	if strings.Contains(program, "go-build") {
 		program = "go run ./cmd/irca"
 	}
-	_, err := fmt.Fprintf(m.Out, `
+	_, err = fmt.Fprintf(m.Out, `
 The mesh is still up, and more of the bank has joined it and is at work. Watch it at
 
   %[5]s
@@ -150,9 +160,10 @@ In another terminal, try:
   %[1]s call bank/search_rates '{"product": "mortgage"}' --egress %[2]s
   %[1]s status --data %[3]s
   %[1]s pending --data %[3]s
+  prometheus --config.file %[6]s
 
 Or point any MCP client at http://%[2]s/mcp, or edit %[4]s.
 Press Ctrl-C to stop.
-`, program, m.egress, m.path("gateway"), m.path("policy.yaml"), link)
+`, program, m.egress, m.path("gateway"), m.path("policy.yaml"), link, prometheus)
 	return err
 }

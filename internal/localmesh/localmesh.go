@@ -24,8 +24,9 @@ type Mesh struct {
 	Now func() time.Time
 
 	// For StartGateway.
-	Search    gateway.SearchConfig
-	Dashboard bool
+	Search           gateway.SearchConfig
+	Dashboard        bool
+	MetricsTokenFile string
 }
 
 // StartGateway returns once the gateway is ready. It runs until stop is called, which is due even after an error.
@@ -36,7 +37,7 @@ func (m *Mesh) StartGateway(ctx context.Context, policyFile string, logger *slog
 	}
 	m.URL, stop, err = launch(ctx, func(ctx context.Context, ready func(string)) error {
 		return gateway.Run(ctx, gateway.Config{
-			DataDir: m.Dir, PolicyFile: policyFile, Listen: AnyPort, AdminListen: adminListen, Search: m.Search,
+			DataDir: m.Dir, PolicyFile: policyFile, Listen: AnyPort, AdminListen: adminListen, MetricsTokenFile: m.MetricsTokenFile, Search: m.Search,
 			SVIDLifetime: gateway.DefaultSVIDLifetime, Now: m.Now, Logger: logger, Ready: ready,
 		})
 	})

@@ -69,7 +69,8 @@ func parse(traceparent string) Context {
 
 func isID(s string, digits int) bool { return wire.IsHex(s, digits) && strings.Trim(s, "0") != "" }
 
-func (c Context) traceparent() string { return "00-" + c.TraceID + "-" + c.SpanID + "-" + c.Flags }
+// Traceparent returns c as the header has it.
+func (c Context) Traceparent() string { return "00-" + c.TraceID + "-" + c.SpanID + "-" + c.Flags }
 
 // mark returns what our member of tracestate names, if there is one.
 func (c Context) mark() (instance, span string) {
@@ -97,11 +98,14 @@ func (c Context) marked(instance string) string {
 	return strings.Join(members, ",")
 }
 
-// SetHeader replaces the trace context in header with c, which Table.Enter has made.
+// SetHeader replaces the trace context in header with c, which Table.Enter or a span has made.
 func (c Context) SetHeader(header *hop.Header) {
 	header.Delete(ParentKey)
 	header.Delete(StateKey)
-	*header = append(*header, hop.Field{Name: "Traceparent", Value: c.traceparent()}, hop.Field{Name: "Tracestate", Value: c.State})
+	*header = append(*header, hop.Field{Name: "Traceparent", Value: c.Traceparent()})
+	if c.State != "" {
+		*header = append(*header, hop.Field{Name: "Tracestate", Value: c.State})
+	}
 }
 
 // InMeta returns an MCP request, whose params are given, with c in its _meta.
@@ -117,7 +121,10 @@ func (c Context) InMeta(body []byte, params strictjson.Value) []byte {
 			meta = meta.With(name, value.Raw())
 		}
 	}
-	text := meta.WithText(ParentKey, c.traceparent()).WithText(StateKey, c.State).JSON()
+	if meta = meta.WithText(ParentKey, c.Traceparent()); c.State != "" {
+		meta = meta.WithText(StateKey, c.State)
+	}
+	text := meta.JSON()
 	if old.Exists() {
 		start, end := old.Span()
 		return slices.Concat(body[:start], text, body[end:])

@@ -62,6 +62,7 @@ type Call struct {
 	Token   string
 	Claims  *det.Claims
 	Context Context // as it came
+	Traced  bool    // Context is that of the ingress's own span instead
 	Task    bool    // its work may go on after its answer
 }
 
@@ -80,6 +81,9 @@ func (t *Table) Enter(call Call) (handed Context, leave func(), err error) {
 	}
 	if handed.TraceID == call.Context.TraceID {
 		handed.Flags, handed.State = call.Context.Flags, call.Context.State
+	}
+	if call.Traced {
+		handed = call.Context
 	}
 	handed.State = handed.marked(t.instance)
 	e := &entry{

@@ -56,15 +56,14 @@ func (e *Egress) relayToAgent(ctx context.Context, req *hop.Request, r *a2a.Requ
 	if err != nil {
 		return nil, err
 	}
-	var d delivery
-	trace := chain.Read(req.Header, strictjson.Value{})
+	d := delivery{trace: chain.Read(req.Header, strictjson.Value{})}
 	if r.Operation.IsCall() {
-		if d.parents, err = e.parentsOf(ctx, trace, &behalf); err != nil {
+		if d.parents, err = e.parentsOf(ctx, d.trace, &behalf); err != nil {
 			return nil, err
 		}
 	}
 	d.AuthorizeRequest = behalf.Request()
-	d.TraceID, d.IdempotencyKey = trace.TraceID, r.IdempotencyKey()
+	d.TraceID, d.IdempotencyKey = d.trace.TraceID, r.IdempotencyKey()
 	if r.Operation == a2a.Subscribe {
 		var release func()
 		ctx, release = e.untilShutdown(ctx)

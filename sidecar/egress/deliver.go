@@ -10,6 +10,7 @@ import (
 	"irca/identity/det"
 	"irca/internal/hop"
 	"irca/internal/strictjson"
+	"irca/internal/telemetry"
 	"irca/internal/wire"
 	"irca/sidecar/chain"
 )
@@ -29,6 +30,8 @@ var errAgain = errors.New("the session was lost")
 type delivery struct {
 	wire.AuthorizeRequest
 	parents   chain.Parents    // the calls that it may continue
+	trace     chain.Context    // the agent's
+	span      *telemetry.Span  // nil unless it is traced
 	canonical func() []byte    // the request's, if it is a call
 	arguments strictjson.Value // of that call
 	dropMeta  func()           // takes from the request, if it is the client's own, what differs between its repeats
@@ -46,14 +49,19 @@ type delivery struct {
 // deliver gets a DET and has attempt use it, again if that is safe and could
 // help. A write that may have run is only ever asked about, at the same ledger
 // and under the same key. Every error is a refusal.
-func (e *Egress) deliver(ctx context.Context, d delivery, attempt func(link) error) error {
+func (e *Egress) deliver(ctx context.Context, d delivery, attempt func(link) error) (err error) {
 	d.Channels, d.started = e.Channels, e.Now()
 	if !d.Lookup {
 		d.parents.Continue(&d.AuthorizeRequest)
 	}
 	d.Avoid = slices.Concat(d.Avoid, d.without)
+	ctx = e.observe(ctx, &d)
+	defer func() { e.report(ctx, &d, err) }()
 	for n := 1; ; n++ {
 		l, reused, err := e.authorize(ctx, &d)
+		if err == nil {
+			e.granted(&d, &l, n)
+		}
 		again := false
 		if err != nil {
 			again = d.afterGatewayRefusal(err)

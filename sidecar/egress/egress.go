@@ -17,6 +17,8 @@ import (
 	"irca/internal/api"
 	"irca/internal/hop"
 	"irca/internal/inflight"
+	"irca/internal/metrics"
+	"irca/internal/telemetry"
 	"irca/internal/wire"
 	"irca/sidecar/a2a"
 	"irca/sidecar/chain"
@@ -44,6 +46,8 @@ type Config struct {
 	State    *xds.Holder
 	Now      func() time.Time
 	Logger   *slog.Logger
+	Metrics  *metrics.Egress   // optional
+	Tracer   *telemetry.Tracer // optional
 
 	Node    string
 	IsAgent bool         // the node is an A2A agent

@@ -79,7 +79,11 @@ func (t meshTools) find(ctx context.Context, r request) (*hop.Response, error) {
 		}
 	}
 	var found wire.Discovery
-	if err := t.ask(ctx, wire.PathDiscover, query, &found); err != nil {
+	span := t.startSpan(r.trace, "")
+	defer span.End()
+	span.CallsTool(FindTools)
+	if err := t.ask(span.In(ctx), wire.PathDiscover, query, &found); err != nil {
+		span.Refused(err)
 		return nil, err
 	}
 	structured, err := json.Marshal(found)

@@ -77,7 +77,7 @@ func (e *Egress) serveNode(ctx context.Context, r request, node string) (resp *h
 
 // callOf starts the delivery of a call that r asks for.
 func (r request) callOf(capability, idempotencyKey string) delivery {
-	d := delivery{AuthorizeRequest: r.behalf.Request(), parents: r.parents}
+	d := delivery{AuthorizeRequest: r.behalf.Request(), parents: r.parents, trace: r.trace}
 	d.Capability, d.IdempotencyKey, d.TraceID = capability, idempotencyKey, r.trace.TraceID
 	return d
 }

@@ -11,8 +11,10 @@ import (
 	"irca/identity/det"
 	"irca/internal/hop"
 	"irca/internal/strictjson"
+	"irca/internal/telemetry"
 	"irca/internal/wire"
 	"irca/sidecar/a2a"
+	"irca/sidecar/chain"
 	"irca/sidecar/mcp"
 	"irca/xds"
 )
@@ -85,6 +87,7 @@ type link struct {
 	*wire.Authorization
 	peers *peers
 	salt  string
+	span  *telemetry.Span // nil unless the call is traced
 }
 
 // Do sends req with the DET. The ingress's refusal comes back as a *wire.Refusal.
@@ -97,7 +100,13 @@ func (l link) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 	if l.salt != "" {
 		req.Header.Set(det.SaltHeader, l.salt)
 	}
+	if l.span != nil {
+		chain.Context(l.span.Context()).SetHeader(&req.Header)
+	}
 	resp, err := client.Do(ctx, req)
+	if err == nil {
+		resp.Body = l.span.Hold(resp.Body)
+	}
 	if err == nil && resp.Status == wire.StatusNoSidecar {
 		resp.Body.Close()
 		return nil, fmt.Errorf("the Envoy of instance %s got no answer from its sidecar", l.Target.Instance)

@@ -4,10 +4,12 @@ import (
 	"crypto/sha256"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"irca/identity/det"
+	"irca/internal/metrics"
 	"irca/internal/policy"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
@@ -26,6 +28,8 @@ type Tool struct {
 	// Schema compiles the input schema on first use. If that fails it returns
 	// nil, which accepts any object: the server is then the only judge.
 	Schema func() *schema.Schema
+
+	series atomic.Pointer[metrics.Capability] // from its first call on
 }
 
 // NewTool reads one entry of tools/list.

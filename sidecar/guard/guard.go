@@ -16,8 +16,10 @@ import (
 	"irca/internal/api"
 	"irca/internal/audit"
 	"irca/internal/inflight"
+	"irca/internal/metrics"
 	"irca/internal/policy"
 	"irca/internal/rate"
+	"irca/internal/telemetry"
 	"irca/internal/wire"
 	"irca/sidecar/a2a"
 	"irca/sidecar/ledger"
@@ -48,6 +50,8 @@ type Config struct {
 	State    *xds.Holder
 	Audit    *audit.Log
 	Ledger   *ledger.Ledger
+	Metrics  *metrics.Ingress  // optional
+	Tracer   *telemetry.Tracer // optional
 	Now      func() time.Time
 }
 
@@ -91,6 +95,7 @@ func New(config Config) *Guard {
 type Request struct {
 	Peer        *identity.Peer
 	Token, Salt string
+	Trace       telemetry.Origin // where its span begins
 
 	Message *mcp.Message
 	Resumed *Origin // of the stream that it resumes, if any
@@ -115,8 +120,10 @@ func (g *Guard) Admit(ctx context.Context, r Request) (*Pass, error) {
 	if r.Resumed != nil {
 		p.needs = r.Resumed.Needs
 	}
-	if err := g.check(ctx, r, p); err != nil {
-		p.Close()
+	p.times.Arrived = g.Now()
+	err := g.check(ctx, r, p)
+	if p.observe(r.Trace); err != nil {
+		defer p.Close()
 		return nil, p.Refused(err)
 	}
 	return p, nil

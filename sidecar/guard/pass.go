@@ -48,6 +48,8 @@ type Pass struct {
 
 	trace string // of the call, if its token's is not
 	done  func()
+
+	observation
 }
 
 // How a dispatched call ended, as its record says.
@@ -182,7 +184,11 @@ func (p *Pass) CutShort(err error) error {
 }
 
 // Refused ties a refusal to the pass's token, for Guard.Record.
-func (p *Pass) Refused(err error) error { return &Denied{err, p.message, p.Claims, p.revision} }
+func (p *Pass) Refused(err error) error {
+	p.refused = true
+	p.Span.Refused(err)
+	return &Denied{err, p.message, p.Claims, p.revision}
+}
 
 // NotSent says that the upstream certainly did not run the call.
 func (p *Pass) NotSent() {
@@ -227,6 +233,7 @@ func (p *Pass) Close() {
 			Capability: p.action(), Outcome: cmp.Or(p.outcome, ledger.Unknown), TraceID: p.trace,
 		})
 	}
+	p.report()
 	p.guard.open.remove(p)
 	p.guard.inflight.Leave(p.peer.Name)
 	if p.countsForUser {
@@ -258,6 +265,7 @@ func (g *Guard) Record(peer *identity.Peer, err error) error {
 	}
 	record.ID, record.Reason, record.Detail = refusal.ID, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
 	g.Audit.Refusal(&record)
+	g.Metrics.Refused(refusal.Reason)
 	if !ok {
 		return refusal
 	}

@@ -33,14 +33,14 @@ func (in *Ingress) doAgent(ctx context.Context, peer *identity.Peer, req *hop.Re
 func (in *Ingress) serveAgent(ctx context.Context, peer *identity.Peer, req *hop.Request, r *a2a.Request) (*hop.Response, error) {
 	pass, err := in.Guard.Admit(ctx, guard.Request{
 		Peer: peer, Token: req.Header.Get(det.Header), Salt: req.Header.Get(det.SaltHeader),
-		Agent: r, Seeking: req.Header.Get(a2a.SeekingHeader) != "",
+		Agent: r, Seeking: req.Header.Get(a2a.SeekingHeader) != "", Trace: in.originOf(req.Header, nil),
 	})
 	if err != nil {
 		return nil, err
 	}
 	resp, err := in.answerForAgent(pass, peer)
 	if err != nil {
-		pass.Close()
+		defer pass.Close()
 		return nil, pass.Refused(err)
 	}
 	resp.Body = &passBody{ReadCloser: resp.Body, pass: pass}

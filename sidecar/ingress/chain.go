@@ -8,7 +8,7 @@ import (
 	"irca/sidecar/mcp"
 )
 
-// handOn gives an MCP server that delegates the trace context by which its own calls join the chain.
+// handOn gives an MCP server the trace context by which its own calls join the chain, and its own spans the trace.
 func (in *Ingress) handOn(pass *guard.Pass, peer *identity.Peer, out *hop.Request, m *mcp.Message) error {
 	switch {
 	case !m.IsCall() && m.Method != mcp.MethodReadResource || m.Method == mcp.MethodOutcome:
@@ -19,6 +19,10 @@ func (in *Ingress) handOn(pass *guard.Pass, peer *identity.Peer, out *hop.Reques
 			return err
 		}
 		out.Body = handed.InMeta(out.Body, m.Params)
+	case pass.Span != nil:
+		handed := chain.Context(pass.Span.Context())
+		handed.SetHeader(&out.Header)
+		out.Body = handed.InMeta(out.Body, m.Params)
 	case pass.Claims.SpansTraces():
 		pass.SetTrace(chain.Read(out.Header, m.Meta()).TraceID)
 	}
@@ -28,6 +32,9 @@ func (in *Ingress) handOn(pass *guard.Pass, peer *identity.Peer, out *hop.Reques
 // enter makes a call a parent, and puts its trace context in out's header.
 func (in *Ingress) enter(pass *guard.Pass, call chain.Call, out *hop.Request) (chain.Context, error) {
 	call.Token, call.Claims = pass.Token, pass.Claims
+	if pass.Span != nil {
+		call.Context, call.Traced = chain.Context(pass.Span.Context()), true
+	}
 	handed, leave, err := in.Chains.Enter(call)
 	if err != nil {
 		return handed, err

@@ -118,13 +118,13 @@ func (in *Ingress) serve(ctx context.Context, peer *identity.Peer, req *hop.Requ
 	if err != nil {
 		return nil, err
 	}
-	pass, err := in.Guard.Admit(ctx, guard.Request{Peer: peer, Token: req.Header.Get(det.Header), Salt: req.Header.Get(det.SaltHeader), Message: m, Resumed: resumed})
+	pass, err := in.Guard.Admit(ctx, guard.Request{Peer: peer, Token: req.Header.Get(det.Header), Salt: req.Header.Get(det.SaltHeader), Message: m, Resumed: resumed, Trace: in.originOf(req.Header, m)})
 	if err != nil {
 		return nil, err
 	}
 	resp, relayed, err := in.answer(pass, peer, out, m)
 	if !relayed {
-		pass.Close()
+		defer pass.Close()
 	}
 	if err != nil {
 		return nil, pass.Refused(err)
@@ -220,7 +220,12 @@ func callerOf(pass *guard.Pass, peer *identity.Peer) upstream.Caller {
 // send tells the upstream who is calling.
 func (in *Ingress) send(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
 	out.Header = append(callerOf(pass, peer).AppendTo(out.Header), hop.Field{Name: DecisionHeader, Value: pass.Claims.DecisionID})
-	return in.Upstream.Do(pass.Context(), out)
+	pass.Sending()
+	resp, err := in.Upstream.Do(pass.Context(), out)
+	if err == nil {
+		pass.Hearing()
+	}
+	return resp, err
 }
 
 func (in *Ingress) relay(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
