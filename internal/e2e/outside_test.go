@@ -215,3 +215,33 @@ func TestOutsideClientsNeedAToken(t *testing.T) {
 		meshtest.Eventually(t, "the new certificate is served", func() bool { return fresh.send(t, "/mcp/bank", note).OK() })
 	})
 }
+
+func TestAnEgressRefusesUnsafeSettingsForOutsideClients(t *testing.T) {
+	t.Parallel()
+	dir, issuer := t.TempDir(), meshtest.NewIssuer(t)
+	certFile, keyFile := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	meshtest.WriteCertificate(t, certFile, keyFile)
+	expand := strings.NewReplacer("OAUTH", "--oauth-issuer "+issuer.URL+" --public-url https://mesh.example", "ISSUER", issuer.URL, "CERT", certFile, "KEY", keyFile,
+		"ACME", "--acme-directory https://"+issuer.Listener.Addr().String()+" --acme-domain mesh.example")
+	for flags, want := range map[string]string{
+		"--oauth-issuer ISSUER":                         "needs --public-url",
+		"OAUTH --public-url https://mesh.example/mcp":   "with no path",
+		"OAUTH --public-url http://mesh.example":        "for loopback only",
+		"OAUTH --egress-token 0123456789abcdef":         "a way in for no user",
+		`OAUTH --oauth-scope a\b`:                       "is not one scope",
+		"OAUTH --oauth-ca KEY":                          "holds no certificate",
+		"--https-cert CERT --https-key KEY":             "needs --oauth-issuer",
+		"OAUTH --https-cert CERT":                       "go together",
+		"OAUTH --https-cert KEY --https-key CERT":       "both in PEM",
+		"OAUTH ACME --https-cert CERT":                  "not both",
+		"OAUTH ACME --acme-agree-terms":                 "needs --acme-email",
+		"OAUTH ACME --acme-email operator@example.test": "needs --acme-agree-terms",
+		"OAUTH ACME --acme-domain https://mesh.example": "give one host name",
+	} {
+		result := meshtest.Run(t, append([]string{"sidecar", "--node", "portal", "--gateway", "https://" + issuer.Listener.Addr().String(), "--data", t.TempDir(), "--egress", "127.0.0.1:0"},
+			strings.Fields(expand.Replace(flags))...)...)
+		if result.Code == 0 || !strings.Contains(result.Err, want) {
+			t.Errorf("%s: got %+v, want %q", flags, result, want)
+		}
+	}
+}

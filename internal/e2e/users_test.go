@@ -187,6 +187,7 @@ func TestUsersShareNothing(t *testing.T) {
 		})
 		stream.mustSay(t, "acknowledged")
 		stream.mustBeCut(t)
+		mustDo(t, stream.lines.Err())
 	})
 
 	t.Run("A2A tasks and contexts", func(t *testing.T) {

@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"irca/internal/hop"
 	"irca/internal/wire"
 	"irca/sidecar/chain"
+	"irca/sidecar/mcp"
 	"irca/sidecar/oauth"
 )
 
@@ -85,8 +87,21 @@ func (e *Egress) serveUser(ctx context.Context, door Door, req *hop.Request) *ho
 	}
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, visitorKey{}, v), v.Until.Add(callGrace).Sub(e.Now()))
 	resp := e.serve(ctx, req, "")
-	resp.Body = afterClose{resp.Body, cancel}
+	if resp.Body = (afterClose{resp.Body, cancel}); mcp.IsEventStream(resp) {
+		resp.Body = expiring{resp.Body}
+	}
 	return resp
+}
+
+// An expiring stream ends, and does not break off, when its token's time is up.
+type expiring struct{ io.ReadCloser }
+
+func (s expiring) Read(p []byte) (int, error) {
+	n, err := s.ReadCloser.Read(p)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = io.EOF
+	}
+	return n, err
 }
 
 // serve counts a user's requests here and not at the door, since a batch or an HTTP+SSE stream holds many.
