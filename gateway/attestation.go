@@ -16,8 +16,9 @@ import (
 const (
 	platformTimeout = 5 * time.Second
 
-	// maxPlatformCalls bounds the work that strangers can make for the API server or the SPIRE agent.
-	maxPlatformCalls = 64
+	// These bound the work for the API server or the SPIRE agent, in each platformPool.
+	maxPlatformCalls           = 64
+	maxPlatformCallsPerAddress = 8
 
 	// outlivesRetention keeps a departed key until the last records that it signed have been pruned.
 	outlivesRetention = 7 * 24 * time.Hour
@@ -41,12 +42,25 @@ func (p Platforms) verifier(name string) (platform.Verifier, error) {
 
 func (r *request) pin() identity.Pin { return identity.PinOf(r.state.Keys.Root.Cert) }
 
+// A platformPool has limits of its own, so that strangers cannot crowd out renewals.
+type platformPool string
+
+const (
+	strangers platformPool = "strangers"
+	knownKeys platformPool = "known keys"
+)
+
 // askPlatform runs ask within the limits, and turns its error into a refusal.
-func (g *gateway) askPlatform(r *request, ask func(context.Context) error) error {
-	if !g.attesting.Enter("") {
+func (g *gateway) askPlatform(r *request, pool platformPool, ask func(context.Context) error) error {
+	asker := string(pool) + " " + r.address
+	if !g.askers.Enter(asker) {
+		return wire.Refuse(wire.RateLimited, "the gateway is checking %d tokens from this address already; try again", maxPlatformCallsPerAddress)
+	}
+	defer g.askers.Leave(asker)
+	if !g.attesting.Enter(string(pool)) {
 		return wire.Refuse(wire.RateLimited, "the gateway is checking %d tokens already; try again", maxPlatformCalls)
 	}
-	defer g.attesting.Leave("")
+	defer g.attesting.Leave(string(pool))
 	ctx, cancel := context.WithTimeout(r.ctx, platformTimeout)
 	defer cancel()
 	switch err := ask(ctx); {
@@ -68,7 +82,13 @@ func (g *gateway) admitAttested(r *request, a store.Applicant, word wire.Attesta
 	if word.Token == "" {
 		return w, false, wire.Refuse(wire.Malformed, "the attestation has no token")
 	}
-	if err := g.askPlatform(r, func(ctx context.Context) (err error) {
+	pool := strangers
+	if known, err := g.store.IsAttested(a.Instance); err != nil {
+		return w, false, err
+	} else if known { // and the challenge has shown that the applicant holds it
+		pool = knownKeys
+	}
+	if err := g.askPlatform(r, pool, func(ctx context.Context) (err error) {
 		w, err = verifier.Verify(ctx, word.Token, r.pin(), a.Instance)
 		return err
 	}); err != nil {
@@ -87,7 +107,7 @@ func (g *gateway) voucher(r *request, _ wire.Empty) (voucher *wire.Attestation, 
 	if g.Platforms.SPIFFE == nil {
 		return nil, wire.Refuse(wire.NotFound, "this gateway has no SPIFFE ID from a Workload API: start it with --spiffe-socket")
 	}
-	err = g.askPlatform(r, func(ctx context.Context) (err error) {
+	err = g.askPlatform(r, strangers, func(ctx context.Context) (err error) {
 		voucher, err = g.Platforms.SPIFFE.Voucher(ctx, r.pin())
 		return err
 	})

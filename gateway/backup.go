@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"irca/gateway/state"
@@ -21,7 +22,14 @@ import (
 
 // Backup writes the store in database, or else in dataDir, to a new file, whether or not a gateway is running on it.
 func Backup(dataDir string, database *store.Database, file string) error {
-	s, err := openExisting(dataDir, database)
+	if database == nil {
+		path, err := existingFile(dataDir)
+		if err != nil {
+			return err
+		}
+		return store.BackupFile(path, file)
+	}
+	s, err := store.InspectShared(*database)
 	if err != nil {
 		return err
 	}
@@ -40,7 +48,7 @@ type RestoreConfig struct {
 	Revocations     string
 	LoseRevocations bool
 
-	OtherDataDirs []string // of the mesh's other gateways, whose logs have their own decisions
+	OtherDataDirs []string // of the mesh's other gateways, whose logs have their own decisions, and whose revocations may be later
 
 	Now func() time.Time
 }
@@ -58,6 +66,9 @@ type Restored struct {
 // stay in force. The issuing CA and the DET key are replaced and join tokens
 // dropped, so nothing that was spent, rotated out or revoked comes back to life.
 func Restore(config RestoreConfig) (restored Restored, err error) {
+	if err := checkOwner(config.DataDir, os.Geteuid()); err != nil {
+		return restored, err
+	}
 	lock, err := datadir.Lock(config.DataDir)
 	if err != nil {
 		return restored, fmt.Errorf("stop the gateway first: %w", err)
@@ -70,6 +81,11 @@ func Restore(config RestoreConfig) (restored Restored, err error) {
 	latest, err := readWitness(witnessPath)
 	if err != nil {
 		return restored, err
+	}
+	if latest != nil || config.Revocations == "" { // a file that was asked for must be there
+		if latest, err = latestWitness(latest, config.OtherDataDirs); err != nil {
+			return restored, err
+		}
 	}
 	if restored.LostRevocations = latest == nil; restored.LostRevocations && (!config.LoseRevocations || config.Revocations != "") {
 		return restored, fmt.Errorf("%s is missing, so revocations made after the backup would be undone: "+
@@ -102,6 +118,17 @@ func Restore(config RestoreConfig) (restored Restored, err error) {
 		return restored, err
 	}
 	return restored, os.Rename(filepath.Join(work, store.FileName), filepath.Join(config.DataDir, store.FileName))
+}
+
+// checkOwner stops root from filling another user's directory with files that a gateway run by that user cannot open.
+func checkOwner(dir string, user int) error {
+	if info, err := os.Stat(dir); err == nil && user == 0 {
+		if owner := info.Sys().(*syscall.Stat_t).Uid; owner != 0 {
+			return fmt.Errorf("%s belongs to user %d, who could not open what root restores: "+
+				"let that user read the backup, and run this as them, as with `runuser -u irca -- irca restore`", dir, owner)
+		}
+	}
+	return nil
 }
 
 func restoreToDatabase(path string, config RestoreConfig) error {

@@ -71,7 +71,8 @@ type gateway struct {
 	policyFile *policyWatcher
 	inflight   *inflight.Limiter // of requests, by caller
 	uploads    *inflight.Limiter // of large ones, by instance
-	attesting  *inflight.Limiter // of questions to the Platforms
+	attesting  *inflight.Limiter // of questions to the Platforms, by pool
+	askers     *inflight.Limiter // of the same, by pool and address
 	witness    *witnessWriter
 	observer   *observer
 	sharing    *sharing // nil for a lone gateway
@@ -112,7 +113,7 @@ func Run(ctx context.Context, config Config) (err error) {
 
 func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) {
 	g.inflight, g.uploads = inflight.New(maxRequestsPerCaller), inflight.New(maxUploadsPerInstance)
-	g.attesting = inflight.New(maxPlatformCalls)
+	g.attesting, g.askers = inflight.New(maxPlatformCalls), inflight.New(maxPlatformCallsPerAddress)
 	if g.store, err = openStore(g.DataDir, g.Database); err != nil {
 		return err
 	}

@@ -43,18 +43,28 @@ func openStore(dataDir string, database *store.Database) (*store.Store, error) {
 	return s, nil
 }
 
-// openExisting opens a store for a command, whether or not a gateway is running on it.
+// openExisting opens a store for reading and leaves it as it is, whether or not a gateway is running on it.
 func openExisting(dataDir string, database *store.Database) (*store.Store, error) {
 	if database != nil {
-		return store.OpenShared(*database, 0)
-	} else if IsShared(dataDir) {
-		return nil, errNeedsDatabase(dataDir)
+		return store.InspectShared(*database)
+	}
+	path, err := existingFile(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	return store.Inspect(path)
+}
+
+// existingFile returns the path of the store that dataDir holds.
+func existingFile(dataDir string) (string, error) {
+	if IsShared(dataDir) {
+		return "", errNeedsDatabase(dataDir)
 	}
 	path := filepath.Join(dataDir, store.FileName)
 	if _, err := os.Stat(path); err != nil {
-		return nil, fmt.Errorf("%s is not a gateway's data directory: %w", dataDir, err)
+		return "", fmt.Errorf("%s is not a gateway's data directory: %w", dataDir, err)
 	}
-	return store.Open(path)
+	return path, nil
 }
 
 func errNeedsDatabase(dataDir string) error {
@@ -71,7 +81,11 @@ func Move(dataDir string, database store.Database, now time.Time) (old string, e
 		return "", fmt.Errorf("stop the gateway first: %w", err)
 	}
 	defer lock.Close()
-	file, err := openExisting(dataDir, nil)
+	path, err := existingFile(dataDir)
+	if err != nil {
+		return "", err
+	}
+	file, err := store.Open(path)
 	if err != nil {
 		return "", err
 	}

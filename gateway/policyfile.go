@@ -36,6 +36,8 @@ type policyWatcher struct {
 	digest   string  // of the last file that was valid
 	recorded string  // the last policy digest in the audit log
 	problem  atomic.Pointer[string]
+
+	superseded bool // that is the problem, and it ends if another gateway puts the file back in force
 }
 
 // A reading is the hash of a file's content, or else why there is none.
@@ -55,8 +57,8 @@ func (w *policyWatcher) poll() error {
 	text, err := policy.ReadFile(w.path)
 	// The first half of a file can be a valid policy that lacks its restrictions,
 	// so only what two polls in a row have seen counts.
-	before := w.seen
-	if w.seen = readingOf(text, err); w.seen != before || w.seen == w.handled {
+	before, isBack := w.seen, w.superseded && w.digest == w.state.Current().Policy.Digest
+	if w.seen = readingOf(text, err); w.seen != before || w.seen == w.handled && !isBack {
 		return w.record(w.state.Current()) // which another gateway may have loaded
 	}
 	file := state.PolicyFile{Text: text, Replaces: w.digest}
@@ -73,7 +75,7 @@ func (w *policyWatcher) poll() error {
 }
 
 func (w *policyWatcher) reject(file reading, err error) error {
-	w.handled = file
+	w.handled, w.superseded = file, errors.Is(err, state.ErrSuperseded)
 	problem := err.Error()
 	w.problem.Store(&problem)
 	w.logger.Error("the policy file was not loaded, and the old policy stays", "error", problem)
@@ -101,7 +103,7 @@ func (w *policyWatcher) apply(file state.PolicyFile) (err error) {
 	if err != nil {
 		return err
 	}
-	w.handled, w.digest = readingOf(file.Text, nil), file.Policy.Digest
+	w.handled, w.digest, w.superseded = readingOf(file.Text, nil), file.Policy.Digest, false
 	w.problem.Store(new(string))
 	return nil
 }

@@ -42,6 +42,8 @@ type request struct {
 	state *state.Snapshot
 	url   *url.URL
 
+	address string // the client's, without its port
+
 	// For the record of a refusal: what was asked for, in which trace, and following which decision.
 	subject, trace, parent string
 
@@ -106,9 +108,10 @@ func (g *gateway) answer(w http.ResponseWriter, hr *http.Request, r *request, ro
 			return nil, err
 		}
 	}
+	r.address, _, _ = net.SplitHostPort(hr.RemoteAddr)
 	caller := r.peer.ID.String()
 	if route.audience == "" {
-		caller, _, _ = net.SplitHostPort(hr.RemoteAddr)
+		caller = r.address
 	}
 	if !g.inflight.Enter(caller) {
 		return nil, wire.Refuse(wire.RateLimited, "this caller has %d requests under way at the gateway; slow down", maxRequestsPerCaller)

@@ -74,10 +74,12 @@ func (g *gateway) sharingChores(ctx context.Context) []chore {
 	}
 	listen := func() error {
 		err := g.store.Listen(ctx, func() { nudge(sh.revised); nudge(sh.news); nudge(sh.questions) })
-		if ctx.Err() != nil {
+		select {
+		case <-ctx.Done(): // the gateway stops
 			return nil
+		default:
+			return err
 		}
-		return err
 	}
 	return []chore{
 		{name: "listen to the database", every: sharePoll, run: listen},

@@ -47,6 +47,22 @@ func readWitness(path string) (*witness, error) {
 	return &w, nil
 }
 
+// latestWitness returns the one with the highest revision, of latest and those in dirs. It is nil if there is none.
+func latestWitness(latest *witness, dirs []string) (*witness, error) {
+	for _, dir := range dirs {
+		switch w, err := readWitness(filepath.Join(dir, witnessFile)); {
+		case err != nil:
+			return nil, err
+		case w == nil:
+		case latest != nil && w.Mesh != latest.Mesh:
+			return nil, fmt.Errorf("%s is of another mesh than the other revocations: check --other-data", dir)
+		case latest == nil || w.Revision > latest.Revision:
+			latest = w
+		}
+	}
+	return latest, nil
+}
+
 // checkNotRolledBack refuses a store that someone has replaced by hand with an old copy, or removed.
 func checkNotRolledBack(dir string, s *store.Store) error {
 	w, err := readWitness(filepath.Join(dir, witnessFile))

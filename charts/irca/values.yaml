@@ -13,6 +13,8 @@ replicas: 1
 database:
   # A Secret with `url` (postgres://...) and `key` (openssl rand -base64 32). Without one, the store is SQLite.
   secret: ""
+  # Set it for the one upgrade that takes a release off SQLite, once `irca move` has run.
+  moved: false
 
 # Each gateway's volume: its audit logs, the model cache and, without a database, the store and the keys.
 storage:
@@ -29,6 +31,8 @@ service:
   port: 8470
   annotations: {}
 
+# A Secret with `token`, for which /metrics names nodes and capabilities. The ServiceMonitor sends it.
+metricsTokenSecret: ""
 serviceMonitor:
   enabled: false # needs the Prometheus Operator
   interval: 30s
@@ -36,7 +40,7 @@ serviceMonitor:
 
 # Further flags of irca gateway, and what they need.
 extraArgs: []
-extraEnv: []
+extraEnv: [] # such as {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://collector:4318"}, for traces
 extraVolumes: []
 extraVolumeMounts: []
 

@@ -147,3 +147,12 @@ func (d *Desk) Spend(capability string, spend wire.Spend) error {
 	}
 	return errGone()
 }
+
+// IsSpentBy reports whether the store shows that this very decision has used its approval up.
+func (d *Desk) IsSpentBy(capability string, spend wire.Spend) bool {
+	if spend.ApprovalID == "" {
+		return false
+	}
+	a, err := d.Store.Approval(spend.ApprovalID, d.Now())
+	return err == nil && a.State == wire.ApprovalSpent && a.Decision == spend.DecisionID && a.Capability == capability && a.Caller == spend.Caller
+}

@@ -7,6 +7,7 @@ package approval
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"irca/gateway/store"
@@ -67,6 +68,8 @@ func (d *Desk) Decide(decision Decision, record func(wire.Approval) error) (wire
 		return a, wire.Refuse(wire.PolicyDenied, "a decision needs the name of its operator")
 	case len(decision.Reason) > MaxReason:
 		return a, wire.Refuse(wire.TooLarge, "the reason is longer than %d bytes", MaxReason)
+	case strings.ContainsRune(decision.Reason, 0):
+		return a, wire.Refuse(wire.Malformed, "the reason must have no NUL")
 	case a.State != wire.ApprovalPending:
 		return a, wire.Refuse(wire.Replayed, "%s has already decided on this call: it is %s", a.Operator, a.State)
 	case decision.Approve && (operator == wire.Fold(a.Actor) || operator == a.Caller):

@@ -79,6 +79,9 @@ func TestADecisionNamesItsOperatorAndDropsTheArguments(t *testing.T) {
 	if _, err := f.Decide(Decision{ID: id, Operator: "risk", Approve: true}, func(wire.Approval) error { return os.ErrClosed }); err == nil {
 		t.Fatal("a decision that is not on record stands")
 	}
+	_, err := f.Decide(Decision{ID: id, Operator: "risk", Reason: "\x00"}, func(wire.Approval) error { return nil })
+	f.want(wire.Malformed, err)
+	f.want(wire.Malformed, wire.Behalf{Purpose: "\x00"}.Check())
 	must(t, f.approve(id, "risk"))
 	f.want(wire.Replayed, f.approve(id, "other"))
 	if a, err := f.Store.Approval(id, f.Now()); err != nil || a.Operator != "risk" || a.Call != nil || a.Disclosed != "" {

@@ -88,6 +88,9 @@ func (m *Mint) Spend(ingress registry.Caller, spend wire.Spend) (*wire.Spent, er
 			return err
 		})
 	}
+	if wire.IsRefusal(err, wire.RateLimited) && m.Approvals.IsSpentBy(key.Capability, spend) {
+		return &wire.Spent{}, nil // a resend: the gateway whose answer was lost has taken both
+	}
 	if err == nil && spend.ApprovalID != "" {
 		if err = m.Approvals.Spend(key.Capability, spend); err != nil {
 			_ = m.give(ingress.Node, key, taken.Share) // what is not given back errs on the safe side

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -86,8 +87,8 @@ func newInstance(id string, r wire.Registration, of *node) (*instance, error) {
 	if _, _, err := net.SplitHostPort(r.Address); err != nil || len(r.Address) > 300 {
 		return nil, errors.New("address must be host:port")
 	}
-	if r.Boot == "" || len(r.Boot) > 64 {
-		return nil, errors.New("boot must be 1 to 64 bytes")
+	if r.Boot == "" || len(r.Boot) > wire.MaxBoot {
+		return nil, fmt.Errorf("boot must be 1 to %d bytes", wire.MaxBoot)
 	}
 	for _, names := range [][]string{r.Channels, r.Versions} {
 		if len(names) > maxNames || slices.ContainsFunc(names, func(name string) bool { return len(name) > maxNameSize }) {
@@ -167,6 +168,9 @@ func (r *Registry) Register(p *policy.Policy, peer identity.Peer, registration w
 	}
 	r.revive(peer)
 	added, err := newInstance(peer.Instance, registration, r.node(peer.Name))
+	if err == nil && strings.ContainsRune(registration.Boot, 0) { // not in newInstance: what is stored must load
+		err = errors.New("boot must have no NUL")
+	}
 	if err != nil {
 		return Change{}, wire.Refuse(wire.Malformed, "the registration is not valid: %v", err)
 	}

@@ -15,12 +15,8 @@ func (s *State) Expire() error {
 		return nil
 	}
 	_, err := s.change(func(current *Snapshot, next store.Change) error {
-		for _, d := range current.Records {
-			if over(d) {
-				if err := next.Allow(d.Denial); err != nil {
-					return err
-				}
-			}
+		if err := allowWhere(current, next, over); err != nil {
+			return err
 		}
 		keyring := *current.Keys
 		keyring.RetiredDET = slices.DeleteFunc(slices.Clone(keyring.RetiredDET), spent)

@@ -34,25 +34,25 @@ func (s *State) SetPolicy(file PolicyFile) (*Snapshot, error) {
 		if err := s.checkNotSuperseded(current, next, file); err != nil {
 			return err
 		}
-		for _, d := range current.Records {
-			if d.IsWithdrawal() && grantOf(file.Policy, d.Node).Holds(d.Denial) {
-				if err := next.Allow(d.Denial); err != nil {
-					return err
-				}
-			}
+		if err := allowWhere(current, next, func(d store.Denial) bool {
+			return d.IsWithdrawal() && grantOf(file.Policy, d.Node).Holds(d.Denial)
+		}); err != nil {
+			return err
 		}
 		nodes, err := next.Nodes()
 		if err != nil {
 			return err
 		}
+		var withdrawn []store.Denial
 		for _, node := range nodes {
 			before, after := grantOf(current.Policy, node), grantOf(file.Policy, node)
 			tenant := cmp.Or(before.Tenant, after.Tenant) // a node that comes back may still hold DETs
 			for _, lost := range policy.Withdrawals(node, before, after) {
-				if err := next.Deny(store.Denial{Denial: lost, Tenant: tenant, Expires: s.now().Add(outlivesDETs)}); err != nil {
-					return err
-				}
+				withdrawn = append(withdrawn, store.Denial{Denial: lost, Tenant: tenant, Expires: s.now().Add(outlivesDETs)})
 			}
+		}
+		if err := next.Deny(withdrawn...); err != nil {
+			return err
 		}
 		return next.SetPolicy(file.Text)
 	})

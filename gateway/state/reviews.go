@@ -11,23 +11,12 @@ import (
 // that the policy lists for its node. That takes a revision, so no ingress
 // judges a DET for the definition before it has heard of the approval.
 func (s *State) Review(reviews []store.Review) (*Snapshot, error) {
-	return s.eachReview(reviews, store.Change.AddReview)
+	return s.change(func(_ *Snapshot, next store.Change) error { return next.AddReviews(reviews...) })
 }
 
 // DropReviews ends approvals that a pin has taken over from, or that have lapsed.
 func (s *State) DropReviews(reviews []store.Review) (*Snapshot, error) {
-	return s.eachReview(reviews, store.Change.DropReview)
-}
-
-func (s *State) eachReview(reviews []store.Review, edit func(store.Change, store.Review) error) (*Snapshot, error) {
-	return s.change(func(_ *Snapshot, next store.Change) error {
-		for _, review := range reviews {
-			if err := edit(next, review); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return s.change(func(_ *Snapshot, next store.Change) error { return next.DropReviews(reviews...) })
 }
 
 // IsRejected reports whether an operator has rejected a node's definition.

@@ -56,3 +56,14 @@ func (s *State) Unrevoke(kind wire.Kind, name string, record func(wire.Denial) e
 	})
 	return lifted, d, err
 }
+
+// allowWhere lifts each denial that is over.
+func allowWhere(current *Snapshot, next store.Change, over func(store.Denial) bool) error {
+	var lifted []wire.Denial
+	for _, d := range current.Records {
+		if over(d) {
+			lifted = append(lifted, d.Denial)
+		}
+	}
+	return next.Allow(lifted...)
+}

@@ -48,7 +48,9 @@ type State struct {
 	current  atomic.Pointer[Snapshot]
 	lastRead atomic.Pointer[time.Time]
 
-	mu         sync.Mutex // orders changes and reads of the store, so that revisions only advance
+	changing sync.Mutex // orders changes. Reads go on while one waits for another gateway's
+
+	mu         sync.Mutex // orders reads of the store, so that revisions only advance
 	changed    func(*Snapshot)
 	unreviewed func() error
 }
@@ -57,7 +59,7 @@ type State struct {
 func Open(s *store.Store, file PolicyFile, now func() time.Time) (*State, error) {
 	st := &State{store: s, now: now, changed: func(*Snapshot) {}, unreviewed: func() error { return nil }}
 	st.current.Store(&Snapshot{})
-	if err := st.refresh(); err != nil || st.Current().Revision > 0 {
+	if err := st.Refresh(); err != nil || st.Current().Revision > 0 {
 		return st, err
 	}
 	keyring, err := newKeyring(file.Policy.TrustDomain, now())
@@ -71,7 +73,7 @@ func Open(s *store.Store, file PolicyFile, now func() time.Time) (*State, error)
 	if err := s.Create(file.Text, encoded); err != nil && !errors.Is(err, store.ErrNotEmpty) { // another gateway was first
 		return nil, err
 	}
-	return st, st.refresh()
+	return st, st.Refresh()
 }
 
 // Current returns the latest revision read.
@@ -99,10 +101,6 @@ func (s *State) BeforeApprovalsEnd(load func() error) {
 func (s *State) Refresh() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.refresh()
-}
-
-func (s *State) refresh() error {
 	started, old := s.now(), s.Current()
 	mesh, err := s.store.Mesh(old.Revision)
 	if err != nil {
@@ -130,9 +128,9 @@ func (s *State) refresh() error {
 
 // change stores and publishes the revision that edit builds on the current one.
 func (s *State) change(edit func(current *Snapshot, next store.Change) error) (*Snapshot, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.refresh(); err != nil {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if err := s.Refresh(); err != nil {
 		return nil, err
 	}
 	for {
@@ -142,7 +140,7 @@ func (s *State) change(edit func(current *Snapshot, next store.Change) error) (*
 			}
 			return edit(s.Current(), next)
 		})
-		if readErr := s.refresh(); err == nil || errors.Is(err, errOvertaken) && readErr != nil {
+		if readErr := s.Refresh(); err == nil || errors.Is(err, errOvertaken) && readErr != nil {
 			return s.Current(), readErr
 		} else if !errors.Is(err, errOvertaken) {
 			return s.Current(), err

@@ -115,3 +115,17 @@ func TestRotationPublishesAKeyBeforeItSignsAndAfterItStops(t *testing.T) {
 		t.Error("a leaked key is still trusted")
 	}
 }
+
+func TestReadsGoOnWhileAChangeWaits(t *testing.T) {
+	s, _ := open(t)
+	must(s.change(func(*Snapshot, store.Change) error {
+		read := make(chan error, 1)
+		go func() { read <- s.Refresh() }()
+		select {
+		case err := <-read:
+			return err
+		case <-time.After(20 * time.Second):
+			return errors.New("the read waits for the change")
+		}
+	}))
+}

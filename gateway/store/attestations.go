@@ -64,3 +64,10 @@ func (s *Store) DropDeparted(before, keysBefore time.Time) (dropped bool, err er
 	})
 	return dropped, err
 }
+
+// recall undoes DropDeparted for the attestations that meet a condition. Such a key can
+// come back with its platform's word, so it must be there to be denied or retired.
+func (c Change) recall(condition string, args ...any) error {
+	return c.exec(`INSERT INTO instances (id, node, public_key) SELECT instance, node, public_key FROM attestations
+		WHERE `+condition+` ON CONFLICT (id) DO NOTHING`, args...)
+}

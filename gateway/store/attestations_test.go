@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -49,5 +50,47 @@ func TestAttestations(t *testing.T) {
 			admit("bank", "denied", "", false, ErrRevoked)
 			admit("old", "retired", "", false, ErrRetired)
 		})
+	}
+}
+
+func attest(s *Store, node, instance, pod string) error {
+	_, err := s.AdmitAttested(Applicant{Node: node, Instance: instance, PublicKey: []byte(instance)}, pod, now, now)
+	return err
+}
+
+func denyInstance(c Change, id string) error {
+	node, _, err := c.Instance(id)
+	return errors.Join(err, c.Deny(Denial{Denial: wire.Denial{Kind: wire.KindInstance, Name: id, Node: node}}))
+}
+
+func testRevivedPods(t *testing.T, a, b *Store) {
+	check(t, attest(a, "bank", "mover", "pod-1"))
+	path := filepath.Join(t.TempDir(), "backup")
+	check(t, a.Backup(path))
+	check(t, errors.Join(attest(a, "bank", "mover", "pod-2"), attest(a, "bank", "denied", "pod-1"), attest(a, "old", "retired", "")))
+	check(t, a.Change(func(c Change) error {
+		return errors.Join(denyInstance(c, "denied"), c.Retire("old", now), c.Allow(wire.Denial{Kind: wire.KindInstance, Name: "retired", Node: "old"}))
+	}))
+
+	restored := must(Open(path))
+	defer restored.Close()
+	check(t, restored.Revive(*must(b.Revocations(0))))
+	if err := attest(restored, "bank", "new", "pod-1"); !errors.Is(err, ErrPodTaken) {
+		t.Errorf("a new key in the revoked pod: %v", err)
+	}
+	if err := attest(restored, "old", "retired", ""); !errors.Is(err, ErrRetired) {
+		t.Errorf("a key that was retired after the backup: %v", err)
+	}
+	if !must(restored.IsAttested("mover")) || !must(restored.InstanceIDs())["denied"] {
+		t.Error("a key no longer needs its platform's word, or cannot be unrevoked")
+	}
+}
+
+func testDepartedKeys(t *testing.T, a, b *Store) {
+	check(t, errors.Join(attest(a, "bank", "denied", "pod-1"), attest(a, "old", "retired", "pod-2")))
+	must(a.DropDeparted(now.Add(time.Second), now))
+	check(t, a.Change(func(c Change) error { return errors.Join(denyInstance(c, "denied"), c.Retire("old", now)) }))
+	if denied, retired := attest(b, "bank", "denied", "pod-3"), attest(b, "old", "retired", "pod-4"); !errors.Is(denied, ErrRevoked) || !errors.Is(retired, ErrRetired) {
+		t.Errorf("got %v and %v", denied, retired)
 	}
 }

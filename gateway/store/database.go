@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"os"
 
 	"irca/internal/postgres"
 	"irca/internal/sqlite"
@@ -11,6 +12,7 @@ import (
 // A transaction takes the SQL that both databases understand, with ? for a parameter.
 type transaction interface {
 	Exec(query string, args ...any) (rowsAffected int64, err error)
+	ExecEach(query string, rows [][]any) error
 	QueryRow(query string, args ...any) scanner
 	Each(query string, scan func(scanner) error, args ...any) error
 }
@@ -52,7 +54,7 @@ func (s *Store) Intercept(wrap func(commit func() error) error) { s.file.Interce
 // Close waits for the calls in progress and makes later ones fail.
 func (s *Store) Close() error {
 	if s.shared == nil {
-		return s.file.Close()
+		return errors.Join(s.file.Close(), os.RemoveAll(s.scratch))
 	}
 	return s.shared.Close()
 }

@@ -45,6 +45,8 @@ func TestStore(t *testing.T) {
 				"a pod gets one key":                              testPods,
 				"revisions take turns":                            testRevisions,
 				"a retired node stays out":                        testRetirement,
+				"a restore keeps revoked pods out":                testRevivedPods,
+				"a departed key can be revoked":                   testDepartedKeys,
 				"registrations and pins":                          testRegistrations,
 				"a backup holds every table":                      func(t *testing.T, a, _ *Store) { testBackup(t, a, empty(t)()) },
 			} {

@@ -111,18 +111,26 @@ func (c Change) SetKeyring(keyring []byte) error {
 
 const replaceDenial = ` ON CONFLICT (kind, name, node) DO UPDATE SET tenant = excluded.tenant, expires = excluded.expires`
 
-// Deny adds or replaces a denial.
-func (c Change) Deny(d Denial) error {
-	var expires int64
-	if !d.Expires.IsZero() {
-		expires = d.Expires.Unix()
+// Deny adds or replaces denials.
+func (c Change) Deny(denials ...Denial) error {
+	var rows [][]any
+	for _, d := range denials {
+		var expires int64
+		if !d.Expires.IsZero() {
+			expires = d.Expires.Unix()
+		}
+		rows = append(rows, []any{string(d.Kind), d.Name, d.Node, d.Tenant, expires})
 	}
-	return c.exec(`INSERT INTO denials VALUES (?, ?, ?, ?, ?)`+replaceDenial, string(d.Kind), d.Name, d.Node, d.Tenant, expires)
+	return c.tx.ExecEach(`INSERT INTO denials VALUES (?, ?, ?, ?, ?)`+replaceDenial, rows)
 }
 
-// Allow removes a denial.
-func (c Change) Allow(d wire.Denial) error {
-	return c.exec(`DELETE FROM denials WHERE kind = ? AND name = ? AND node = ?`, string(d.Kind), d.Name, d.Node)
+// Allow removes denials.
+func (c Change) Allow(denials ...wire.Denial) error {
+	var rows [][]any
+	for _, d := range denials {
+		rows = append(rows, []any{string(d.Kind), d.Name, d.Node})
+	}
+	return c.tx.ExecEach(`DELETE FROM denials WHERE kind = ? AND name = ? AND node = ?`, rows)
 }
 
 // Nodes returns the name of each node that has enrolled.
@@ -141,7 +149,11 @@ func column(tx transaction, query string) (values []string, err error) {
 }
 
 // Instance returns an instance's node and whether its key is retired, or ErrUnknownInstance.
+// One that has departed is stored again.
 func (c Change) Instance(id string) (node string, retired bool, err error) {
+	if err := c.recall(`instance = ?`, id); err != nil {
+		return "", false, err
+	}
 	err = c.tx.QueryRow(`SELECT node, retired = 1 FROM instances WHERE id = ?`, id).Scan(&node, &retired)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrUnknownInstance
@@ -155,6 +167,7 @@ func (c Change) Retire(node string, certificatesEnd time.Time) error {
 	return errors.Join(
 		c.exec(`INSERT INTO denials SELECT ?, id, node, '', ? FROM instances WHERE node = ? AND retired = 0`+replaceDenial,
 			string(wire.KindInstance), certificatesEnd.Unix(), node),
+		c.recall(`node = ?`, node), // their certificates have ended, so they need no denial
 		c.exec(`UPDATE instances SET retired = 1, serving = 0 WHERE node = ?`, node),
 		c.exec(`DELETE FROM join_tokens WHERE node = ?`, node))
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"irca/internal/postgres"
 	"irca/internal/postgres/pgtest"
 	"irca/internal/wire"
 )
@@ -32,7 +33,8 @@ func init() {
 }
 
 func TestSharedStore(t *testing.T) {
-	url := pgtest.Start(t).NewDatabase(t)
+	server := pgtest.Start(t)
+	url := server.NewDatabase(t)
 	var stores [6]*Store
 	var starts sync.WaitGroup
 	for i := range stores { // all at once, on an empty database
@@ -93,6 +95,16 @@ func TestSharedStore(t *testing.T) {
 	t.Run("a NUL is the caller's fault", func(t *testing.T) {
 		if _, err := a.Approval("\x00", now); !wire.IsRefusal(err, wire.Malformed) {
 			t.Errorf("got %v", err)
+		}
+	})
+
+	t.Run("reading migrates nothing", func(t *testing.T) {
+		check(t, must(InspectShared(Database{URL: url})).Close())
+		if _, err := postgres.OpenAsIs(url, len(sharedMigrations)+1); err == nil || !strings.Contains(err.Error(), "that its gateways run") {
+			t.Errorf("a newer irca: %v", err)
+		}
+		if _, err := InspectShared(Database{URL: server.NewDatabase(t)}); err == nil || !strings.Contains(err.Error(), "no mesh") {
+			t.Errorf("an empty database: %v", err)
 		}
 	})
 

@@ -36,30 +36,27 @@ func instances(tx transaction, condition string, args ...any) (all []Instance, e
 	return all, err
 }
 
-func pinsOf(tx transaction, node string) (map[string]string, error) {
-	pins := map[string]string{}
-	return pins, tx.Each(`SELECT name, digest FROM pins WHERE node = ?`, func(row scanner) error {
-		var name, digest string
-		err := row.Scan(&name, &digest)
-		pins[name] = digest
+// pinsWhere returns digests by node and then by tool.
+func pinsWhere(tx transaction, condition string, args ...any) (map[string]map[string]string, error) {
+	pins := map[string]map[string]string{}
+	return pins, tx.Each(`SELECT node, name, digest FROM pins WHERE `+condition, func(row scanner) error {
+		var node, name, digest string
+		err := row.Scan(&node, &name, &digest)
+		if pins[node] == nil {
+			pins[node] = map[string]string{}
+		}
+		pins[node][name] = digest
 		return err
-	}, node)
+	}, args...)
 }
 
 // Pins returns the pinned definition digests, by node and then by tool.
-func (s *Store) Pins() (map[string]map[string]string, error) {
-	pins := map[string]map[string]string{}
-	return pins, s.read(func(tx transaction) error {
-		return tx.Each(`SELECT node, name, digest FROM pins`, func(row scanner) error {
-			var node, name, digest string
-			err := row.Scan(&node, &name, &digest)
-			if pins[node] == nil {
-				pins[node] = map[string]string{}
-			}
-			pins[node][name] = digest
-			return err
-		})
+func (s *Store) Pins() (pins map[string]map[string]string, err error) {
+	err = s.read(func(tx transaction) (err error) {
+		pins, err = pinsWhere(tx, `true`)
+		return err
 	})
+	return pins, err
 }
 
 // Register stores an instance's registration. Unless pins is nil, they replace its
@@ -69,21 +66,25 @@ func (s *Store) Register(node, instance string, registration []byte, oldPins, pi
 		if _, err := tx.Exec(`UPDATE instances SET serving = 1, registration = ? WHERE id = ?`, registration, instance); err != nil || pins == nil {
 			return err
 		}
-		switch stored, err := pinsOf(tx, node); {
-		case err != nil, maps.Equal(stored, pins):
+		stored, err := pinsWhere(tx, `node = ?`, node)
+		switch {
+		case err != nil, maps.Equal(stored[node], pins):
 			return err
-		case s.shared != nil && !maps.Equal(stored, oldPins):
+		case s.shared != nil && !maps.Equal(stored[node], oldPins):
 			return ErrPinsMoved
 		}
-		if _, err := tx.Exec(`DELETE FROM pins WHERE node = ?`, node); err != nil {
-			return err
-		}
-		for name, digest := range pins {
-			if _, err := tx.Exec(`INSERT INTO pins VALUES (?, ?, ?)`, node, name, digest); err != nil {
-				return err
+		changed, gone := maps.Clone(pins), [][]any{}
+		for name, was := range stored[node] {
+			if digest, stays := pins[name]; !stays {
+				gone = append(gone, []any{node, name})
+			} else if digest == was {
+				delete(changed, name)
 			}
 		}
-		return nil
+		if err := tx.ExecEach(`DELETE FROM pins WHERE node = ? AND name = ?`, gone); err != nil {
+			return err
+		}
+		return setPins(tx, node, changed)
 	})
 }
 

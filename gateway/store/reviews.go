@@ -46,32 +46,40 @@ func reviews(tx transaction) (all []Review, err error) {
 	return all, err
 }
 
-// AddReview adds or replaces a review.
-func (c Change) AddReview(r Review) error {
-	approved := 0
-	if r.Approved {
-		approved = 1
+// AddReviews adds or replaces reviews.
+func (c Change) AddReviews(reviews ...Review) error {
+	var rows [][]any
+	for _, r := range reviews {
+		approved := 0
+		if r.Approved {
+			approved = 1
+		}
+		rows = append(rows, []any{r.Node, r.Name, r.Digest, approved, r.Decided.UnixMilli()})
 	}
-	return c.exec(`INSERT INTO reviews VALUES (?, ?, ?, ?, ?)
-		ON CONFLICT (node, name, digest) DO UPDATE SET approved = excluded.approved, decided = excluded.decided`,
-		r.Node, r.Name, r.Digest, approved, r.Decided.UnixMilli())
+	return c.tx.ExecEach(`INSERT INTO reviews VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT (node, name, digest) DO UPDATE SET approved = excluded.approved, decided = excluded.decided`, rows)
 }
 
-// DropReview removes a review.
-func (c Change) DropReview(r Review) error {
-	return c.exec(`DELETE FROM reviews WHERE node = ? AND name = ? AND digest = ?`, r.Node, r.Name, r.Digest)
+// DropReviews removes reviews.
+func (c Change) DropReviews(reviews ...Review) error {
+	var rows [][]any
+	for _, r := range reviews {
+		rows = append(rows, []any{r.Node, r.Name, r.Digest})
+	}
+	return c.tx.ExecEach(`DELETE FROM reviews WHERE node = ? AND name = ? AND digest = ?`, rows)
 }
 
 // Pin sets some of a node's pins, given as digests by name.
 func (s *Store) Pin(node string, pins map[string]string) error {
-	return s.write(func(tx transaction) error {
-		for name, digest := range pins {
-			if _, err := tx.Exec(`INSERT INTO pins VALUES (?, ?, ?) ON CONFLICT (node, name) DO UPDATE SET digest = excluded.digest`, node, name, digest); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return s.write(func(tx transaction) error { return setPins(tx, node, pins) })
+}
+
+func setPins(tx transaction, node string, pins map[string]string) error {
+	var rows [][]any
+	for name, digest := range pins {
+		rows = append(rows, []any{node, name, digest})
+	}
+	return tx.ExecEach(`INSERT INTO pins VALUES (?, ?, ?) ON CONFLICT (node, name) DO UPDATE SET digest = excluded.digest`, rows)
 }
 
 // A Definition is the text that a digest stands for.
@@ -96,14 +104,13 @@ func (s *Store) KeepAccepted(node string, definitions map[string]Definition) err
 	if err != nil || len(changed) == 0 {
 		return err
 	}
+	var rows [][]any
+	for name, d := range changed {
+		rows = append(rows, []any{node, name, d.Digest, string(d.JSON)})
+	}
 	return s.write(func(tx transaction) error {
-		for name, d := range changed {
-			if _, err := tx.Exec(`INSERT INTO accepted_definitions VALUES (?, ?, ?, ?)
-				ON CONFLICT (node, name) DO UPDATE SET digest = excluded.digest, definition = excluded.definition`, node, name, d.Digest, string(d.JSON)); err != nil {
-				return err
-			}
-		}
-		return nil
+		return tx.ExecEach(`INSERT INTO accepted_definitions VALUES (?, ?, ?, ?)
+			ON CONFLICT (node, name) DO UPDATE SET digest = excluded.digest, definition = excluded.definition`, rows)
 	})
 }
 

@@ -2,6 +2,8 @@ package store
 
 import (
 	"errors"
+
+	"irca/internal/wire"
 )
 
 // Revocations is the part of a revision that a restore must not take back.
@@ -9,6 +11,19 @@ type Revocations struct {
 	Revision uint64   `json:"revision"`
 	Denials  []Denial `json:"denials"`
 	Retired  []string `json:"retired"` // instances
+
+	// Attested has the denied and retired instances that a platform vouched for. A backup
+	// that lacks one would take it, or another key of its pod, for a newcomer.
+	Attested []Attestation `json:"attested,omitempty"`
+}
+
+// An Attestation ties a key to its node, and to its pod if it has one.
+type Attestation struct {
+	Instance  string `json:"instance"`
+	Node      string `json:"node"`
+	PublicKey []byte `json:"public_key"`
+	Pod       string `json:"pod,omitempty"`
+	Expires   int64  `json:"expires"` // of its last certificate, in Unix seconds
 }
 
 // Revocations returns them as of the stored revision, or nil if that is still known.
@@ -19,8 +34,16 @@ func (s *Store) Revocations(known uint64) (r *Revocations, err error) {
 			return err
 		}
 		r = &Revocations{Revision: mesh.Revision, Denials: mesh.Denials}
-		r.Retired, err = column(tx, `SELECT id FROM instances WHERE retired = 1`)
-		return err
+		if r.Retired, err = column(tx, `SELECT id FROM instances WHERE retired = 1`); err != nil {
+			return err
+		}
+		return tx.Each(`SELECT instance, node, public_key, coalesce(pod, ''), expires FROM attestations
+			WHERE instance IN (SELECT id FROM instances WHERE retired = 1 UNION SELECT name FROM denials WHERE kind = ?)`, func(row scanner) error {
+			var a Attestation
+			err := row.Scan(&a.Instance, &a.Node, &a.PublicKey, &a.Pod, &a.Expires)
+			r.Attested = append(r.Attested, a)
+			return err
+		}, string(wire.KindInstance))
 	})
 	return r, err
 }
@@ -38,9 +61,13 @@ func (s *Store) Revive(r Revocations) error {
 			c.exec(`DELETE FROM join_tokens`),
 			c.exec(`DELETE FROM approvals`),
 			c.exec(`DELETE FROM denials`),
+			c.Deny(r.Denials...),
 		}
-		for _, d := range r.Denials {
-			errs = append(errs, c.Deny(d))
+		for _, a := range r.Attested {
+			errs = append(errs,
+				c.exec(`UPDATE attestations SET pod = NULL WHERE pod = ?`, a.Pod), // an earlier key has moved on from it
+				c.exec(`INSERT OR REPLACE INTO attestations VALUES (?, ?, ?, nullif(?, ''), ?)`, a.Instance, a.Node, a.PublicKey, a.Pod, a.Expires),
+				c.recall(`instance = ?`, a.Instance))
 		}
 		for _, id := range r.Retired {
 			errs = append(errs, c.exec(`UPDATE instances SET retired = 1, serving = 0 WHERE id = ?`, id))

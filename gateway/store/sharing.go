@@ -87,11 +87,8 @@ func (s *Store) News(gateway string, after Cursor) (news News, err error) {
 			news.Nodes = append(news.Nodes, Node{})
 			return row.Scan(&news.Nodes[len(news.Nodes)-1].Name, &news.Next.nodes)
 		}, after.nodes)
-		for i := 0; err == nil && i < len(news.Nodes); i++ {
-			n := &news.Nodes[i]
-			if n.Pins, err = pinsOf(tx, n.Name); err == nil {
-				n.Instances, err = instances(tx, `node = ?`, n.Name)
-			}
+		if err == nil && len(news.Nodes) > 0 {
+			err = fillNodes(tx, news.Nodes, after)
 		}
 		if err != nil {
 			return err
@@ -107,6 +104,24 @@ func (s *Store) News(gateway string, after Cursor) (news News, err error) {
 		}, after.signs, gateway)
 	})
 	return news, err
+}
+
+// fillNodes reads the pins and instances of the nodes that have changed since a Cursor.
+func fillNodes(tx transaction, nodes []Node, after Cursor) error {
+	const changed = `node IN (SELECT node FROM node_changes WHERE change > ?)`
+	pins, err := pinsWhere(tx, changed, after.nodes)
+	if err != nil {
+		return err
+	}
+	all, err := instances(tx, changed, after.nodes)
+	ofNode := map[string][]Instance{}
+	for _, i := range all {
+		ofNode[i.Node] = append(ofNode[i.Node], i)
+	}
+	for i, n := range nodes {
+		nodes[i].Pins, nodes[i].Instances = pins[n.Name], ofNode[n.Name]
+	}
+	return err
 }
 
 // Note returns what EditNote last stored under a key, or nil. It may have expired.

@@ -77,6 +77,8 @@ type Store struct {
 	file   *sqlite.DB // one of these two is nil
 	shared *postgres.DB
 	keys   Keys
+
+	scratch string // a directory to remove at Close, if any
 }
 
 // Open opens or creates the store at path.

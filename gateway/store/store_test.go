@@ -154,7 +154,7 @@ func testBackup(t *testing.T, s, restored *Store) {
 	check(t, s.Register("bank", "one", []byte("registration"), nil, map[string]string{"pay": "1"}))
 	check(t, s.KeepAccepted("bank", map[string]Definition{"pay": {"1", []byte(`{"name":"pay"}`)}}))
 	check(t, s.Change(func(c Change) error {
-		return errors.Join(c.Retire("agent", now), c.AddReview(Review{"bank", "pay", "2", true, now}),
+		return errors.Join(c.Retire("agent", now), c.AddReviews(Review{"bank", "pay", "2", true, now}),
 			c.exec(`INSERT INTO attestations VALUES ('three', 'bank', ?, NULL, 1)`, []byte("key")))
 	}))
 	must(s.FileApproval(approval("id"), never))

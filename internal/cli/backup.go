@@ -50,7 +50,7 @@ With --database it goes into that database, which must be empty.`,
 	data, asJSON := dataFlag(cmd, "data `directory` of the gateway"), jsonFlag(cmd)
 	cmd.Flags().StringVar(&config.Revocations, "revocations", "", "latest copy of the `file` revocations.json, if DIR's is lost")
 	cmd.Flags().BoolVar(&config.LoseRevocations, "lose-revocations", false, "go on without it, undoing any revocation since the backup")
-	cmd.Flags().StringArrayVar(&config.OtherDataDirs, "other-data", nil, "data `directory` of another gateway of the mesh, for its audit log; repeatable")
+	cmd.Flags().StringArrayVar(&config.OtherDataDirs, "other-data", nil, "data `directory` of another gateway of the mesh, for its audit log and its revocations; repeatable")
 	var shared databaseFlags
 	shared.register(cmd)
 	reason := reasonFlag(cmd)

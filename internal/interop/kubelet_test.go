@@ -48,6 +48,7 @@ type podContainer struct {
 type podVolume struct {
 	Name      string
 	ConfigMap struct{ Name string }
+	Secret    struct{ SecretName string }
 	Projected struct {
 		Sources []struct {
 			ConfigMap           struct{ Name string }
@@ -106,6 +107,12 @@ func (p *pod) project(t *testing.T) {
 			}
 		}
 		add(volume.ConfigMap.Name)
+		if secret := new(struct{ Data map[string][]byte }); volume.Secret.SecretName != "" {
+			p.cluster.get(t, pathOf("v1", "secrets", volume.Secret.SecretName), secret)
+			for name, text := range secret.Data {
+				files[name] = string(text)
+			}
+		}
 		for _, source := range volume.Projected.Sources {
 			if add(source.ConfigMap.Name); source.ServiceAccountToken.Path != "" {
 				files[source.ServiceAccountToken.Path] = p.token(t, source.ServiceAccountToken.Audience, true)

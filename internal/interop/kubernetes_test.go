@@ -175,7 +175,8 @@ func TestKubernetes(t *testing.T) {
 	})
 
 	t.Run("the HA values give one mesh, and wrong values are refused", func(t *testing.T) {
-		c.mustHelm(t, "install", "ha", append(values, "-f", "../../charts/irca/values-ha.yaml", "--set", "serviceMonitor.enabled=true,serviceMonitor.labels.release=prometheus,nodeSelector.pool=mesh")...)
+		c.mustHelm(t, "install", "ha", append(values, "-f", "../../charts/irca/values-ha.yaml", "--set", "serviceMonitor.enabled=true,serviceMonitor.labels.release=prometheus,nodeSelector.pool=mesh,metricsTokenSecret=scrape")...)
+		c.must(t, http.MethodPost, pathOf("v1", "secrets"), "metadata: {name: scrape}\nstringData: {token: "+rand.Text()+rand.Text()+"}")
 		c.must(t, http.MethodPost, pathOf("v1", "secrets"), fmt.Sprintf("metadata: {name: irca-database}\nstringData: {url: %q, key: %q}",
 			pgtest.Start(t).NewDatabase(t), base64.StdEncoding.EncodeToString([]byte(rand.Text() + rand.Text())[:32])))
 		first, second := c.newPod(t, "statefulsets/ha-gateway", "ha-gateway-0"), c.newPod(t, "statefulsets/ha-gateway", "ha-gateway-1")
@@ -187,7 +188,10 @@ func TestKubernetes(t *testing.T) {
 			"--gateway", "https://"+second.ports["8470"], "--gateway-pin", meshtest.MustRun(t, "gateway-pin", "--data", first.path("/data"))))
 		c.newPod(t, "deployments/ha-agent", "ha-agent-0").start(t).WaitLog(meshtest.SidecarReady)
 
-		c.must(t, http.MethodGet, pathOf("monitoring.coreos.com/v1", "servicemonitors", "ha-gateway"), "")
+		monitor := c.must(t, http.MethodGet, pathOf("monitoring.coreos.com/v1", "servicemonitors", "ha-gateway"), "")
+		if spec := string(monitor.Get("spec").Raw()); !strings.Contains(spec, `"credentials":{"key":"token","name":"scrape"}`) {
+			t.Errorf("the ServiceMonitor sends no token: %s", spec)
+		}
 		for value, want := range map[string]string{"replicas=2": "database.secret", "image.repository=": "repository", "replica=2": "replica", "policyConfigMap=own": "in one way"} {
 			if out, err := c.helm(t, "template", "wrong", append(values, "--set", value)...); err == nil || !strings.Contains(out, want) {
 				t.Errorf("%s: %v\n%s", value, err, out)
@@ -195,6 +199,44 @@ func TestKubernetes(t *testing.T) {
 		}
 		if status, answer := c.send(t, http.MethodPost, pathOf("v1", "pods"), "metadata: {name: root}\nspec: {containers: [{name: a, image: a}]}"); status != http.StatusForbidden {
 			t.Errorf("the namespace does not enforce Pod Security: %s", answer)
+		}
+	})
+
+	t.Run("a release on SQLite takes a database only after the documented move", func(t *testing.T) {
+		c.mustHelm(t, "install", "lone", values...)
+		lone := c.newPod(t, "statefulsets/lone-gateway", "lone-gateway-0")
+		process := lone.start(t)
+		process.WaitLog(meshtest.GatewayReady)
+		before := meshtest.MustRun(t, "gateway-pin", "--data", lone.path("/data"))
+		process.Stop()
+		ha := []string{"--reuse-values", "-f", "../../charts/irca/values-ha.yaml", "--set", "database.secret=lone"}
+		if out, err := c.helm(t, "upgrade", "lone", ha...); err == nil || !strings.Contains(out, "irca move") {
+			t.Fatalf("%v\n%s", err, out)
+		}
+
+		c.must(t, http.MethodPost, pathOf("v1", "secrets"), fmt.Sprintf("metadata: {name: lone}\nstringData: {url: %q, key: %q}",
+			pgtest.Start(t).NewDatabase(t), strings.Repeat("A", 43)+"="))
+		c.must(t, http.MethodPut, pathOf("apps/v1", "statefulsets", "lone-gateway", "scale"), "{apiVersion: autoscaling/v1, kind: Scale, metadata: {name: lone-gateway}, spec: {replicas: 0}}")
+		manual, err := os.ReadFile("../../docs/kubernetes.md")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, manifest, _ := strings.Cut(string(manual), "# move.yaml\n")
+		manifest, _, _ = strings.Cut(manifest, "```")
+		c.create(t, strings.ReplaceAll(manifest, "irca-database", "lone"))
+		mover := &pod{cluster: c, dir: lone.dir}
+		c.get(t, pathOf("v1", "pods", "irca-move"), mover)
+		mover.container = mover.Spec.Containers[0]
+		if process := mover.start(t); process.Wait() != 0 {
+			t.Fatal(process.Log())
+		}
+
+		c.mustHelm(t, "upgrade", "lone", append(ha, "--set", "database.moved=true", "--force-conflicts")...)
+		c.mustHelm(t, "upgrade", "lone", append(ha, "--set", "database.moved=false")...)
+		added := c.newPod(t, "statefulsets/lone-gateway", "lone-gateway-1")
+		added.start(t).WaitLog(meshtest.GatewayReady)
+		if after := meshtest.MustRun(t, "gateway-pin", "--data", added.path("/data")); after != before {
+			t.Errorf("the mesh was %s, and is %s", before, after)
 		}
 	})
 

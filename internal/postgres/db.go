@@ -44,6 +44,28 @@ type DB struct {
 // number is its version. A transaction fails after timeout, unless that is zero.
 // No error holds the password.
 func Open(url string, migrations []string, timeout time.Duration) (*DB, error) {
+	return openAnd(url, len(migrations), timeout, func(db *DB) error {
+		return db.Write(Everything, func(tx *Tx) error { return db.migrate(tx, migrations) })
+	})
+}
+
+// OpenAsIs is Open with no migration and no timeout, for a schema that
+// older processes may still use. It refuses any version but the one given.
+func OpenAsIs(url string, version int) (*DB, error) {
+	return openAnd(url, version, 0, func(db *DB) error {
+		return db.Read(func(tx *Tx) error {
+			found, err := db.Version(tx)
+			if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == "42P01" { // undefined_table
+				return errors.New("it holds no mesh")
+			} else if err == nil && found < version {
+				return fmt.Errorf("it has format version %d and this irca needs %d: use the irca that its gateways run", found, version)
+			}
+			return err
+		})
+	})
+}
+
+func openAnd(url string, version int, timeout time.Duration, prepare func(*DB) error) (*DB, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil || !unambiguous.MatchString(url) { // err can quote the URL
 		return nil, errors.New("the database's URL is not valid, or names a file that cannot be read: " +
@@ -60,8 +82,8 @@ func Open(url string, migrations []string, timeout time.Duration) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{pool: pool, version: len(migrations), writers: make(chan struct{}, connections/2)}
-	if err := db.Write(Everything, func(tx *Tx) error { return db.migrate(tx, migrations) }); err != nil {
+	db := &DB{pool: pool, version: version, writers: make(chan struct{}, connections/2)}
+	if err := prepare(db); err != nil {
 		pool.Close()
 		return nil, fmt.Errorf("open the database: %w", err)
 	}
@@ -165,6 +187,19 @@ type Scanner = interface{ Scan(dest ...any) error }
 func (tx *Tx) Exec(query string, args ...any) (rowsAffected int64, err error) {
 	tag, err := tx.tx.Exec(tx.ctx, numbered(query), args...)
 	return tag.RowsAffected(), err
+}
+
+// ExecEach runs a statement once for each list of arguments, without a round trip for each.
+func (tx *Tx) ExecEach(query string, rows [][]any) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	var batch pgx.Batch
+	query = numbered(query)
+	for _, args := range rows {
+		batch.Queue(query, args...)
+	}
+	return tx.tx.SendBatch(tx.ctx, &batch).Close()
 }
 
 // QueryRow returns the first row of a query. Its Scan fails with sql.ErrNoRows if there is none.

@@ -48,16 +48,25 @@ type DB struct {
 // applies the migrations that it lacks, each in a transaction. The number
 // applied is the file's format version, so the list may only grow.
 func Open(path string, migrations []string) (*DB, error) {
-	db, err := open(path, migrations)
-	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", path, err)
-	}
-	return db, nil
+	return openAnd(path, func(db *DB) error { return db.migrate(migrations) })
 }
 
-func open(path string, migrations []string) (*DB, error) {
+// OpenAsIs is Open with no migration, for a file that an older program may still use.
+func OpenAsIs(path string) (db *DB, version int, err error) {
+	db, err = openAnd(path, func(db *DB) error {
+		return db.Read(func(tx *Tx) error { return tx.QueryRow(`PRAGMA user_version`).Scan(&version) })
+	})
+	return db, version, err
+}
+
+func openAnd(path string, prepare func(*DB) error) (_ *DB, err error) {
+	defer func(path string) {
+		if err != nil {
+			err = fmt.Errorf("open %s: %w", path, err)
+		}
+	}(path)
 	// SQLite gives the WAL the mode of the main file.
-	path, err := createPrivate(path)
+	path, err = createPrivate(path)
 	if errors.Is(err, fs.ErrExist) {
 		err = os.Chmod(path, 0o600)
 	}
@@ -85,7 +94,7 @@ func open(path string, migrations []string) (*DB, error) {
 		db.readers <- nil
 	}
 	go db.writeGroups()
-	if err := db.migrate(migrations); err != nil {
+	if err := prepare(db); err != nil {
 		db.Close()
 		return nil, err
 	}

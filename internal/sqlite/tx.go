@@ -57,6 +57,16 @@ func (tx *Tx) Exec(query string, args ...any) (rowsAffected int64, err error) {
 	return rowsAffected, err
 }
 
+// ExecEach runs a statement once for each list of arguments.
+func (tx *Tx) ExecEach(query string, rows [][]any) error {
+	for _, args := range rows {
+		if _, err := tx.Exec(query, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // QueryRow returns the first row of a query.
 func (tx *Tx) QueryRow(query string, args ...any) Scanner { return row{tx, query, args} }
 

@@ -52,6 +52,8 @@ func (b Behalf) Check() error {
 		return Refuse(TooLarge, "the purpose is longer than %d bytes", MaxPurpose)
 	case !utf8.ValidString(b.Actor) || !utf8.ValidString(b.Purpose):
 		return Refuse(Malformed, "the actor and the purpose must be in UTF-8")
+	case strings.ContainsRune(b.Purpose, 0):
+		return Refuse(Malformed, "the purpose must have no NUL")
 	case strings.TrimSpace(b.Actor) != b.Actor || strings.ContainsFunc(b.Actor, func(r rune) bool { return !unicode.IsPrint(r) }):
 		return Refuse(Malformed, "the actor must be printable text, with no space around it")
 	}

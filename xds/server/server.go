@@ -125,6 +125,9 @@ func (s *Server) DeltaAggregatedResources(stream discovery.AggregatedDiscoverySe
 	if boot := metadata.ValueFromIncomingContext(ctx, xds.BootMetadata); len(boot) == 1 {
 		current.boot = boot[0]
 	}
+	if len(current.boot) > wire.MaxBoot {
+		return status.Errorf(codes.InvalidArgument, "%s may have %d bytes", xds.BootMetadata, wire.MaxBoot)
+	}
 	if !s.add(current) {
 		return errTooManyStreams
 	}

@@ -10,4 +10,8 @@ spec:
     - port: admin
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval | quote }}
+      {{- with .Values.metricsTokenSecret }}
+      authorization:
+        credentials: {name: {{ quote . }}, key: token}
+      {{- end }}
 {{- end }}

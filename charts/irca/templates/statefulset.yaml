@@ -1,6 +1,12 @@
 {{- if and (gt (int .Values.replicas) 1) (not .Values.database.secret) }}
 {{- fail "gateways on SQLite would each be a mesh of their own: set database.secret, as values-ha.yaml does, or replicas=1" }}
 {{- end }}
+{{- $live := lookup "apps/v1" "StatefulSet" .Release.Namespace (include "irca.name" .) }}
+{{- if and $live .Values.database.secret (not .Values.database.moved) }}
+{{- if not (contains `"name":"IRCA_DATABASE"` (toJson $live.spec.template.spec.containers)) }}
+{{- fail "this release's mesh is in SQLite, and gateways on an empty database would start a second one: run `irca move` as docs/kubernetes.md says, and then set database.moved=true" }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "irca.metadata" . | nindent 2 }}
@@ -41,6 +47,9 @@ spec:
             - --kubernetes-ca=/run/irca/ca.crt
             - --kubernetes-token-file=/run/irca/token
             {{- end }}
+            {{- if .Values.metricsTokenSecret }}
+            - --metrics-token-file=/run/metrics/token
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -80,6 +89,9 @@ spec:
             {{- if .Values.kubernetes.enrolment }}
             - {name: api-access, mountPath: /run/irca, readOnly: true}
             {{- end }}
+            {{- if .Values.metricsTokenSecret }}
+            - {name: metrics-token, mountPath: /run/metrics, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: tmp
@@ -93,6 +105,10 @@ spec:
             sources:
               - serviceAccountToken: {path: token}
               - configMap: {name: kube-root-ca.crt}
+        {{- end }}
+        {{- with .Values.metricsTokenSecret }}
+        - name: metrics-token
+          secret: {secretName: {{ quote . }}}
         {{- end }}
         {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
       topologySpreadConstraints:
