@@ -10,7 +10,6 @@ import (
 
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
-	"irca/internal/strictjson"
 	"irca/internal/wire"
 	"irca/sidecar/a2a"
 	"irca/sidecar/egress"
@@ -103,11 +102,7 @@ func (n *Node) useTool(ctx context.Context, name string, arguments jsonrpc.Objec
 	if err != nil {
 		return nil, err
 	}
-	if failure := answer.Get("_meta").Get(egress.RefusalKey); failure.Kind() == strictjson.Object {
-		refusal := new(Refusal)
-		if err := json.Unmarshal(failure.Raw(), refusal); err != nil {
-			return nil, err
-		}
+	if refusal := mcp.RefusalOf(answer); refusal != nil {
 		return nil, refusal
 	}
 	var texts []string
@@ -134,6 +129,6 @@ func (n *Node) post(ctx context.Context, req *hop.Request) (*hop.Response, error
 	if err != nil {
 		return nil, err
 	}
-	header := hop.Header{{Name: "Content-Type", Value: resp.Header.Get("Content-Type")}}
+	header := hop.Header{{Name: "Content-Type", Value: resp.Header.Get("Content-Type")}, {Name: mcp.RefusalHeader, Value: resp.Header.Get(mcp.RefusalHeader)}}
 	return &hop.Response{Status: resp.StatusCode, Header: header, Length: resp.ContentLength, Body: resp.Body}, nil
 }

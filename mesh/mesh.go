@@ -33,7 +33,7 @@ type Config struct {
 	Advertise      string
 	Agent          bool   // the handler serves A2A, with its card, and not MCP
 	Path           string // of an MCP handler's endpoint; /mcp if empty
-	MaxDelegations int
+	MaxDelegations int    // calls that one node may have in flight here; if zero, 64 at an agent
 
 	Logger *slog.Logger // slog.Default if nil
 }

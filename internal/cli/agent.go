@@ -15,7 +15,6 @@ import (
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
-	"irca/internal/wire"
 	"irca/sidecar/egress"
 	"irca/sidecar/mcp"
 )
@@ -70,8 +69,8 @@ func (a *agent) request(ctx context.Context, method string, params jsonrpc.Objec
 // useTool calls one of the egress's two tools, and returns the mesh's refusal beside the result that holds it.
 func (a *agent) useTool(ctx context.Context, name string, arguments jsonrpc.Object) (strictjson.Value, error) {
 	result, err := a.request(ctx, mcp.MethodCallTool, jsonrpc.Object{}.WithText("name", name).With("arguments", arguments.JSON()))
-	if failure := result.Get("_meta").Get(egress.RefusalKey); failure.Exists() {
-		err = &wire.Refusal{ID: failure.Get("id").Text(), Reason: wire.Reason(failure.Get("reason").Text()), Message: failure.Get("message").Text()}
+	if refusal := mcp.RefusalOf(result); refusal != nil {
+		err = refusal
 	}
 	return result, err
 }

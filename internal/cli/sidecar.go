@@ -77,7 +77,7 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	flags.StringVar(&config.InspectBearerFile, "inspect-bearer-file", "", "ingress: `file` with a token for the inspection services that the policy names")
 	flags.IntVar(&config.MaxInFlight, "max-in-flight", guard.DefaultMaxInFlight, "ingress: `requests` that one calling node may have open")
 	flags.BoolVar(&config.Delegates, "delegates", false, "ingress: the server calls the mesh through an egress in another process")
-	flags.IntVar(&config.MaxDelegations, "max-delegations", chain.DefaultMaxOpen, "ingress: `calls` that one node may have in flight at an agent, or a server that delegates")
+	flags.IntVar(&config.MaxDelegations, "max-delegations", 0, fmt.Sprintf("ingress: `calls` that one node may have in flight at a server that delegates (default %d for an agent or with --delegates, else no cap)", chain.DefaultMaxOpen))
 
 	flags.StringVar(&config.Egress, "egress", "", "egress: loopback `address` or unix:PATH for the agent")
 	flags.StringVar(&config.EgressToken, "egress-token", "", "egress: bearer `token` that the agent must send; better set as IRCA_EGRESS_TOKEN")

@@ -71,7 +71,7 @@ func TestAnAgentHasTheRulesOfATool(t *testing.T) {
 				t.Errorf("the agent got %+v", runs[0].Message)
 			}
 			approve(t)
-			if c.send(large).ID != c.send(large).ID || len(agent.runsOf(large)) != 1 {
+			if first, again := c.send(large), c.send(large); first.ID != again.ID || len(agent.runsOf(large)) != 1 {
 				t.Error("the approved message did not run once")
 			}
 
@@ -94,6 +94,27 @@ func TestAnAgentHasTheRulesOfATool(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("a withheld stream ends though its task goes on", func(t *testing.T) {
+		filter.deny(inspect.Results, "WORKING")
+		defer filter.relent()
+		a := credit.Send("/a2a/ruled/message:stream", meshtest.Request{
+			Header: http.Header{"Content-Type": {"application/json"}, "A2a-Version": {"1.0"}},
+			Body:   `{"message":{"messageId":"endless","role":"ROLE_USER","parts":[{"text":"work"}]}}`,
+		})
+		if a.Err != nil || !strings.Contains(string(a.Body), "withheld") {
+			t.Error(a)
+		}
+	})
+
+	t.Run("a query is inspected", func(t *testing.T) {
+		filter.deny(inspect.Arguments, "juicy")
+		defer filter.relent()
+		_, err := dialAgent(t, credit, "ruled", agentForms[1]).ListTasks(t.Context(), &sdk.ListTasksRequest{ContextID: "juicy"})
+		if err == nil || !strings.Contains(err.Error(), string(wire.PolicyDenied)) {
+			t.Errorf("got %v", err)
+		}
+	})
 
 	t.Run("call_tool is approved, disclosed and recorded", func(t *testing.T) {
 		const arguments = `{"message":"large","data":{"amount":5000,"note":"private"}}`
@@ -165,4 +186,30 @@ func TestAnAgentHasTheRulesOfATool(t *testing.T) {
 			t.Errorf("a poll past the rate: %v", err)
 		}
 	})
+}
+
+func TestAContextOutlastsRefusalsAndReplicas(t *testing.T) {
+	t.Parallel()
+	filter, agents := newFilter(t), []*peerAgent{newPeerAgent(t), newPeerAgent(t)}
+	m := meshtest.Start(t, strings.ReplaceAll(ruledAgentsPolicy, "FILTER", filter.url))
+	replicas := []*meshtest.Sidecar{agents[0].behind(m, "ruled"), agents[1].behind(m, "ruled")}
+	c := dialAgent(t, m.Egress("credit"), "ruled", agentForms[0])
+
+	first := tellWithin("", "chosen by the caller", "juicy")
+	filter.deny(inspect.Arguments, "juicy")
+	c.mustRefuse(first, wire.PolicyDenied)
+	filter.relent()
+	task := c.send(first)
+
+	at := slices.IndexFunc(agents, func(a *peerAgent) bool { return len(a.runsOf(first)) == 1 })
+	replicas[at].Stop()
+	next := tellWithin("", task.ContextID, "more")
+	c.mustRefuse(next, wire.UpstreamUnavailable)
+	c.mustRefuse(first, wire.OutcomeUnknown)
+
+	m.Operate("revoke", "instance", replicas[at].Instance())
+	c.send(next)
+	if _, err := c.GetTask(t.Context(), &sdk.GetTaskRequest{ID: task.ID}); !errors.Is(err, sdk.ErrTaskNotFound) {
+		t.Errorf("a task of the revoked instance: %v", err)
+	}
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
@@ -218,6 +219,13 @@ func TestChainsOfAgents(t *testing.T) {
 		chain := wantChain(t, m, rest[:32], "tools/ask:executed(a/agent:executed(b/agent:executed))")
 		if last := chain[0].Calls[0].Calls[0]; last.Actor != "borrower" {
 			t.Errorf("got %+v", last)
+		}
+	})
+
+	t.Run("a refusal at the egress is a Refusal", func(t *testing.T) {
+		_, err := node.Call(mesh.WithActor(t.Context(), strings.Repeat("x", 300)), mesh.Call{Capability: "tools/ask"})
+		if !errors.As(err, new(*mesh.Refusal)) {
+			t.Errorf("got %v", err)
 		}
 	})
 

@@ -19,6 +19,8 @@ import (
 
 const relayPolicy = `
 trust_domain: relay.example
+operators:
+  viewer: {rights: [view]}
 nodes:
   user: {channels: [front]}
   rogue: {channels: [front, back]}

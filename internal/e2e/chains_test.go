@@ -11,6 +11,8 @@ import (
 	"irca/identity/det"
 	"irca/internal/meshtest"
 	"irca/internal/wire"
+	"irca/sidecar/chain"
+	"irca/sidecar/mcp"
 )
 
 func TestChains(t *testing.T) {
@@ -59,6 +61,13 @@ func TestChains(t *testing.T) {
 			t.Errorf("it ran %d times and ended with %q", runs, refusal.Message)
 		}
 		send(errand{To: route("a b")}).MustBeOK(t)
+	})
+
+	t.Run("a refusal that a write returns is not the mesh's", func(t *testing.T) {
+		meta := send(errand{To: route("a nobody")}).Message.Get("result").Get("_meta")
+		if meta.Get(mcp.RefusalKey).Exists() || meta.Get("irca/relayed").Get("reason").Text() != string(wire.NotFound) {
+			t.Errorf("got %s", meta.Raw())
+		}
 	})
 
 	t.Run("unrelated calls may cross", func(t *testing.T) {
@@ -124,8 +133,10 @@ func TestChains(t *testing.T) {
 		if leaf, asked, waiting := chain[0].Calls[0].Calls[0], chain[2].Calls[0], chain[3].Calls[0]; leaf.Actor != "borrower" || chain[5].Calls[0].Calls[0].Actor != "borrower" || asked.Approval.Operator != "local" || waiting.Approval.State != wire.ApprovalPending {
 			t.Errorf("got %+v, %+v and %+v", leaf, asked.Approval, waiting.Approval)
 		}
-		if text := r.Operate("why", trace); !strings.Contains(text, "│     └─ b -> d/work  executed") || !strings.Contains(text, "loop_detected: user -> a -> b -> a is a cycle") {
-			t.Error(text)
+		for _, text := range []string{r.Operate("why", trace), login(t, r.Mesh, "viewer").must("why", trace)} {
+			if !strings.Contains(text, "│     └─ b -> d/work  executed") || !strings.Contains(text, "loop_detected: user -> a -> b -> a is a cycle") {
+				t.Error(text)
+			}
 		}
 	})
 
@@ -217,5 +228,23 @@ func TestChainEnds(t *testing.T) {
 
 	r.egress["a"].Stop()
 	r.egress["a"].Resume()
-	later("b").MustBe(t, wire.DETExpired)
+	answer = later("b")
+	if answer.MustBe(t, wire.DETExpired); mcp.RefusalOf(answer.Message.Get("result")) == nil {
+		t.Errorf("call_tool gave no result: %v", answer)
+	}
+}
+
+func TestAnEgressAloneSetsNoCapOnAServer(t *testing.T) {
+	t.Parallel()
+	m, server := meshtest.Start(t, relayPolicy), meshtest.NewServer(t, meshtest.Tool("peek", "Look"))
+	m.Ingress("a", "--upstream", server.URL, "--egress", meshtest.FreeAddress(t))
+	user, answers := m.Egress("user"), make(chan meshtest.Answer, chain.DefaultMaxOpen+1)
+	for range cap(answers) {
+		go func() { answers <- user.Call("a/peek", `{"hold":true}`) }()
+	}
+	meshtest.Eventually(t, "all calls are at the server", func() bool { return len(server.Calls()) == cap(answers) })
+	server.Release()
+	for range cap(answers) {
+		(<-answers).MustBeOK(t)
+	}
 }

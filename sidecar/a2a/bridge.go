@@ -63,7 +63,7 @@ func (r *Request) ToolResult(resp *hop.Response) (jsonrpc.Object, error) {
 	}
 	e := r.readEvent(resp.Status, body)
 	switch refusal := ReadRefusal(body); {
-	case refusal != nil:
+	case refusal != nil && resp.Header.Get(ownHeader) != "":
 		return mcp.ToolRefusal(refusal), nil
 	case e.IsError:
 		return toolError(cmp.Or(e.root.Get("error").Get("message").Text(), e.root.Get("message").Text(), http.StatusText(resp.Status))), nil

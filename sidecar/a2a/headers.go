@@ -12,8 +12,12 @@ import (
 	"irca/sidecar/mcp"
 )
 
-// SeekingHeader tells an ingress that another instance may have a send's context, so that it is not to begin one.
+// SeekingHeader, on a send, tells an ingress that its context exists, so that it is not to begin one.
+// On a request for the card, it asks instead whether the instance has what it names: a Sought, URL-encoded.
 const SeekingHeader = "Irca-Seeking"
+
+// ownHeader marks an error as the sidecar's, since an agent may answer with one that it was given. TrimResponse drops it.
+const ownHeader = "Irca-Own"
 
 const (
 	versionHeader          = "A2A-Version"

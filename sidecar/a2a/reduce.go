@@ -2,8 +2,10 @@ package a2a
 
 import (
 	"mime"
+	"net/url"
 	"path"
 	"slices"
+	"strings"
 
 	"irca/internal/wire"
 )
@@ -40,6 +42,11 @@ func (r *Request) Reduce(limits Limits) (*Request, error) {
 		params = pick(r.Params, "tenant", "id", "name")
 	}
 	req := r.withParams(params)
+	if target, rawQuery, ok := strings.Cut(req.Path, "?"); ok {
+		query, _ := url.ParseQuery(rawQuery) // it was encoded here
+		query.Del("metadata")
+		req.Path = target + "?" + query.Encode()
+	}
 	req.Header = only(req.Header, versionHeader, "Content-Type", "Accept", "Traceparent")
 	return Parse(req, "")
 }

@@ -14,6 +14,9 @@ import (
 	"irca/sidecar/mcp"
 )
 
+// errorDomain is that of the ErrorInfo in an error of A2A's.
+const errorDomain = "a2a-protocol.org"
+
 // An errorType is one of the protocol's errors, as each form spells it.
 type errorType struct {
 	code       int    // in JSON-RPC
@@ -108,7 +111,7 @@ func (r *Request) Refuse(err error) *hop.Response {
 		f = typeOf(refusal.Reason).of(refusal)
 	}
 	resp := r.fail(f)
-	if !prescribed {
+	if resp.Header.Set(ownHeader, "1"); !prescribed {
 		resp.Header.Set(mcp.RefusalHeader, string(f.refusal.Reason))
 	} else if f.elsewhere {
 		resp.Header.Set(mcp.ElsewhereHeader, "maybe")
@@ -136,7 +139,7 @@ func (r *Request) errorOf(f *fault) []byte {
 	data := describe(f.refusal)
 	if !r.isTagged() { // a2a-go reads the metadata of this domain only
 		data = jsonrpc.Array(jsonrpc.Object{}.WithText("@type", "type.googleapis.com/google.rpc.ErrorInfo").
-			WithText("reason", f.reason).WithText("domain", "a2a-protocol.org").With("metadata", data).JSON())
+			WithText("reason", f.reason).WithText("domain", errorDomain).With("metadata", data).JSON())
 	}
 	if r.Binding == JSONRPC {
 		return jsonrpc.Error(r.ID, f.code, message, data)
@@ -160,6 +163,18 @@ func describe(refusal *wire.Refusal) []byte {
 		data = data.WithText("final", "true")
 	}
 	return data.JSON()
+}
+
+// IsError reports whether resp holds an error of A2A's REST binding, and not a proxy's or a framework's. Its body stays to be read.
+func IsError(resp *hop.Response) bool {
+	body, _ := readWhole(resp) // what broke off does not parse
+	root, _ := strictjson.Parse(body)
+	for detail := range root.Get("error").Get("details").Elements() {
+		if detail.Get("domain").Text() == errorDomain {
+			return true
+		}
+	}
+	return false
 }
 
 // ReadRefusal returns the refusal in a body that Refuse made, or nil.

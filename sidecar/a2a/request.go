@@ -1,7 +1,6 @@
 package a2a
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"irca/internal/jsonrpc"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
+	"irca/sidecar/chain"
 	"irca/sidecar/mcp"
 )
 
@@ -232,15 +232,33 @@ func (r *Request) Tasks() []string {
 	return append([]string{r.Task}, r.References...)
 }
 
+// The kinds of id that tie a request to one instance.
+const (
+	TaskPrefix    = "task "
+	ContextPrefix = "context "
+)
+
+// Sought returns the id that ties the request to one instance, after its prefix, or "".
+func (r *Request) Sought() string {
+	if tasks := r.Tasks(); len(tasks) > 0 {
+		return TaskPrefix + tasks[0]
+	} else if r.Context != "" {
+		return ContextPrefix + r.Context
+	}
+	return ""
+}
+
 // UsesPush reports whether the request sets, reads or deletes an address for notifications.
 func (r *Request) UsesPush() bool { return len(r.Push) > 0 || r.Operation.isAboutPush() }
 
-// Traced returns r with the trace context of an MCP request, which has it in _meta or in its header.
-func (r *Request) Traced(meta strictjson.Value, header hop.Header) *Request {
+// Traced returns r with the trace context and the baggage of an MCP request.
+func (r *Request) Traced(trace chain.Context, baggage string) *Request {
 	traced := *r
 	traced.header = slices.Clone(r.header)
-	for _, name := range []string{"Traceparent", "Tracestate", "Baggage"} {
-		value := cmp.Or(meta.Get(strings.ToLower(name)).Text(), header.Get(name))
+	if trace.TraceID != "" {
+		traced.header.Set("Traceparent", trace.Traceparent())
+	}
+	for name, value := range map[string]string{"Tracestate": trace.State, "Baggage": baggage} {
 		if value != "" && !strings.ContainsFunc(value, func(c rune) bool { return c < ' ' || c > '~' }) {
 			traced.header.Set(name, value)
 		}

@@ -58,6 +58,16 @@ func FuzzHandOn(f *testing.F) {
 	})
 }
 
+func TestDrop(t *testing.T) {
+	req := &hop.Request{
+		Header: hop.Header{{Name: "Traceparent", Value: "a"}, {Name: "Tracestate", Value: "b"}},
+		Body:   []byte(`{"params":{"n": 1.0,"_meta":{"tracestate":"b","k":1,"traceparent":"a"}}}`),
+	}
+	if Drop(req); len(req.Header) > 0 || string(req.Body) != `{"params":{"n": 1.0,"_meta":{"k":1}}}` {
+		t.Errorf("got %v and %s", req.Header, req.Body)
+	}
+}
+
 func newTable() *Table { return NewTable("self", 0, xds.NewHolder(), time.Now) }
 
 func enter(t *testing.T, table *Table, call Call, actor string) (Context, func()) {
@@ -67,7 +77,7 @@ func enter(t *testing.T, table *Table, call Call, actor string) (Context, func()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return handed, leave
+	return handed, func() { leave(true) }
 }
 
 // found returns the tokens of a context's parents, or the reason for refusing it.
@@ -103,6 +113,14 @@ func TestFind(t *testing.T) {
 	leavePlain()
 	want("none is open", traceOnly, "t")
 	want("after its answer", plain, "p")
+	_, leaveOther = enter(t, table, Call{Token: "o"}, "borrower")
+	want("an open call and a task of two actors", traceOnly, "malformed")
+	leaveOther()
+	for range maxEnded {
+		_, leave, _ := table.Enter(Call{Peer: new(identity.Peer), Claims: &det.Claims{TraceID: trace, Actor: "refused"}, Task: true})
+		leave(false)
+	}
+	want("after sends that were refused", traceOnly, "t")
 
 	for range maxEnded {
 		_, leave := enter(t, table, Call{}, "")

@@ -115,13 +115,8 @@ func (c Context) InMeta(body []byte, params strictjson.Value) []byte {
 		return body
 	}
 	old := params.Get("_meta")
-	var meta jsonrpc.Object
-	for name, value := range old.Members() {
-		if name != ParentKey && name != StateKey {
-			meta = meta.With(name, value.Raw())
-		}
-	}
-	if meta = meta.WithText(ParentKey, c.Traceparent()); c.State != "" {
+	meta := untraced(old).WithText(ParentKey, c.Traceparent())
+	if c.State != "" {
 		meta = meta.WithText(StateKey, c.State)
 	}
 	text := meta.JSON()
@@ -136,4 +131,24 @@ func (c Context) InMeta(body []byte, params strictjson.Value) []byte {
 	}
 	_, end := params.Span()
 	return slices.Concat(body[:end-1], []byte(member), text, body[end-1:])
+}
+
+// Drop takes the trace context out of a request's header and its _meta.
+func Drop(req *hop.Request) {
+	req.Header.Delete(ParentKey)
+	req.Header.Delete(StateKey)
+	root, _ := strictjson.Parse(req.Body) // it has been parsed before, or is empty
+	if old := root.Get("params").Get("_meta"); old.Get(ParentKey).Exists() || old.Get(StateKey).Exists() {
+		start, end := old.Span()
+		req.Body = slices.Concat(req.Body[:start], untraced(old).JSON(), req.Body[end:])
+	}
+}
+
+func untraced(meta strictjson.Value) (rest jsonrpc.Object) {
+	for name, value := range meta.Members() {
+		if name != ParentKey && name != StateKey {
+			rest = rest.With(name, value.Raw())
+		}
+	}
+	return rest
 }

@@ -67,8 +67,9 @@ type Call struct {
 }
 
 // Enter returns the trace context to hand to the server with a call, whose span id
-// is new and stands for the ingress's part in it. Call leave once the call has ended.
-func (t *Table) Enter(call Call) (handed Context, leave func(), err error) {
+// is new and stands for the ingress's part in it. Call leave once the call
+// has ended. One that was never sent to the server is then forgotten.
+func (t *Table) Enter(call Call) (handed Context, leave func(sent bool), err error) {
 	caller, claims := call.Peer.Name, call.Claims
 	if !t.open.Enter(caller) {
 		return Context{}, nil, wire.Refuse(wire.LoopDetected, "%s has %d calls in flight at this node, as in a loop of agents that pass on no trace context; "+
@@ -93,13 +94,17 @@ func (t *Table) Enter(call Call) (handed Context, leave func(), err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.bySpan[e.span], t.byTrace[e.TraceID] = e, append(t.byTrace[e.TraceID], e)
-	return handed, func() { t.leave(e, call.Task) }, nil
+	return handed, func(sent bool) { t.leave(e, sent, call.Task) }, nil
 }
 
-func (t *Table) leave(e *entry, task bool) {
+func (t *Table) leave(e *entry, sent, task bool) {
 	t.open.Leave(e.caller)
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if !sent {
+		t.forget(e)
+		return
+	}
 	ended := &t.ended[1]
 	if e.answered = true; !task {
 		ended = &t.ended[0]
@@ -107,10 +112,14 @@ func (t *Table) leave(e *entry, task bool) {
 	}
 	*ended = append(*ended, e)
 	for oldest := (*ended)[0]; oldest != e && (len(*ended) > maxEnded || t.now().Sub(oldest.entered) > wire.MaxChainLifetime); oldest = (*ended)[0] {
-		t.unlist(oldest)
-		delete(t.bySpan, oldest.span)
+		t.forget(oldest)
 		(*ended)[0], *ended = nil, (*ended)[1:]
 	}
+}
+
+func (t *Table) forget(e *entry) {
+	t.unlist(e)
+	delete(t.bySpan, e.span)
 }
 
 func (t *Table) unlist(e *entry) {
@@ -123,11 +132,8 @@ func (t *Table) unlist(e *entry) {
 func (t *Table) Find(_ context.Context, c Context) (parents Parents, err error) {
 	entries, err := t.entries(c)
 	for _, e := range entries {
-		switch {
-		case t.state.State().Denials.HasInstance(e.caller, e.instance):
+		if t.state.State().Denials.HasInstance(e.caller, e.instance) {
 			return nil, wire.Refuse(wire.Revoked, "the call that this one continues came from a revoked instance of %s, so its chain cannot go on; ask an operator", e.caller)
-		case e.Actor != entries[0].Actor:
-			return nil, wire.Refuse(wire.Malformed, "this node serves calls of this trace for several actors; pass on tracestate as well as traceparent, to say which one this call continues")
 		}
 		parents = append(parents, e.Parent)
 	}
@@ -147,6 +153,9 @@ func (t *Table) entries(c Context) (found []*entry, err error) {
 	}
 	var tasks []*entry // which may have ended unseen, so they count only if no call is open
 	for _, e := range slices.Backward(t.byTrace[c.TraceID]) {
+		if e.Actor != t.byTrace[c.TraceID][0].Actor {
+			return nil, wire.Refuse(wire.Malformed, "this node serves calls of this trace for several actors; pass on tracestate as well as traceparent, to say which one this call continues")
+		}
 		if e.answered && len(tasks) < maxParents {
 			tasks = append(tasks, e)
 		} else if !e.answered && len(found) < maxParents {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"irca/internal/hop"
@@ -95,36 +96,55 @@ func newErrand(node string, r *a2a.Request, d delivery) errand {
 // runErrand delivers to the instance that has the task or the context, if there is one.
 func (e *Egress) runErrand(ctx context.Context, t errand) (resp *hop.Response, err error) {
 	send := func(l link) (*hop.Response, error) { return e.sendToAgent(ctx, t, l, t.To(a2a.Path)) }
-	switch tasks := t.Tasks(); {
+	switch {
 	case t.Operation == a2a.ListTasks:
 		return e.listTasks(ctx, t)
-	case len(tasks) > 0:
-		return e.seek(ctx, t.delivery, t.node, "task "+tasks[0], send)
-	case t.Context != "":
-		return e.seekContext(ctx, t)
+	case t.Sought() == "":
+		return e.fetch(ctx, t.delivery, send)
+	case !t.Operation.IsSend():
+		return e.seek(ctx, t.delivery, t.node, t.Sought(), send)
 	}
-	return e.fetch(ctx, t.delivery, send)
-}
-
-// seekContext lets a context begin only after the instances that are up have said that they do not have it.
-func (e *Egress) seekContext(ctx context.Context, t errand) (*hop.Response, error) {
-	sought, isNew := "context "+t.Context, false
-	resp, err := e.seek(ctx, t.delivery, t.node, sought, func(l link) (*hop.Response, error) {
+	instance, err := e.locate(ctx, t)
+	if wire.IsRefusal(err, wire.UpstreamUnavailable) {
+		instance = noInstance // the gateway still knows whether the messageId went somewhere before
+	} else if err != nil {
+		return nil, err
+	}
+	t.delivery.Instance = instance
+	return e.fetch(ctx, t.delivery, func(l link) (*hop.Response, error) {
 		req := t.To(a2a.Path)
-		if l.Instances > 1 {
+		if instance != "" && instance != l.Target.Instance { // the messageId went there before
 			req.Header.Set(a2a.SeekingHeader, "1")
 		}
-		resp, err := e.sendToAgent(ctx, t, l, req)
-		isNew = err == nil && l.Instances > 1 && resp.Header.Get(mcp.ElsewhereHeader) != ""
+		return e.sendToAgent(ctx, t, l, req)
+	})
+}
+
+// noInstance is the id of none.
+const noInstance = "none"
+
+// locate returns the instance that has what a send names, or "" if any may take the send. It asks under
+// a session's DET, since a messageId stays with the first instance for which it is authorized.
+func (e *Egress) locate(ctx context.Context, t errand) (instance string, err error) {
+	question, denied := cardErrand(t.node, t.delivery), false
+	known := e.peers.whereabouts.get(t.delivery.soughtKey(t.node, t.Sought())) != ""
+	question.delivery.fresh = !known
+	resp, err := e.seek(ctx, question.delivery, t.node, t.Sought(), func(l link) (*hop.Response, error) {
+		req := question.To(a2a.Path)
+		req.Header.Set(a2a.SeekingHeader, url.QueryEscape(t.Sought()))
+		resp, err := e.sendToAgent(ctx, question, l, req)
+		if denied = err == nil && resp.Header.Get(mcp.ElsewhereHeader) != ""; err == nil && !denied {
+			instance = l.Target.Instance
+		}
 		return resp, err
 	})
-	if !isNew || err != nil && !wire.IsRefusal(err, wire.UpstreamUnavailable) {
-		return resp, err
-	}
-	if err == nil {
+	switch {
+	case err == nil:
 		resp.Body.Close()
+	case denied && !known && len(t.Tasks()) == 0 && wire.IsRefusal(err, wire.UpstreamUnavailable):
+		return "", nil // a context may begin once the instances that are up do not have it
 	}
-	return e.fetch(ctx, t.delivery, func(l link) (*hop.Response, error) { return e.sendToAgent(ctx, t, l, t.To(a2a.Path)) })
+	return instance, err
 }
 
 // sendToAgent notes where the task and the context of an answer are, if that could be elsewhere.
@@ -139,8 +159,8 @@ func (e *Egress) sendToAgent(ctx context.Context, t errand, l link, req *hop.Req
 	// This also reads an answer that is no stream, so that one which breaks off is asked for again.
 	if err := t.Watch(resp, func(event a2a.Event) error {
 		if l.Instances > 1 && !event.IsError {
-			e.peers.whereabouts.put(t.delivery.soughtKey(t.node, "task "+event.Task), l.Target.Instance)
-			e.peers.whereabouts.put(t.delivery.soughtKey(t.node, "context "+event.Context), l.Target.Instance)
+			e.peers.whereabouts.put(t.delivery.soughtKey(t.node, a2a.TaskPrefix+event.Task), l.Target.Instance)
+			e.peers.whereabouts.put(t.delivery.soughtKey(t.node, a2a.ContextPrefix+event.Context), l.Target.Instance)
 		}
 		return nil
 	}); err != nil {

@@ -29,7 +29,8 @@ func (e *Egress) callAgent(ctx context.Context, c *call) (*hop.Response, error) 
 	if err != nil {
 		return nil, err
 	}
-	resp, err := e.runErrand(ctx, newErrand(capability.Node, r.Traced(c.first.Meta(), c.first.http.Header), c.delivery))
+	baggage := cmp.Or(c.first.Meta().Get("baggage").Text(), c.first.http.Header.Get("Baggage"))
+	resp, err := e.runErrand(ctx, newErrand(capability.Node, r.Traced(c.first.trace, baggage), c.delivery))
 	if err != nil {
 		return nil, err
 	}
@@ -42,9 +43,14 @@ func (e *Egress) callAgent(ctx context.Context, c *call) (*hop.Response, error) 
 	return hop.Reply(http.StatusOK, mcp.JSON, jsonrpc.AppendLine(nil, frame.Text, fitResult(frame, e.clientOf(c.first).version)...)), nil
 }
 
-func (e *Egress) cardOf(ctx context.Context, node string, d delivery) (*a2a.Card, error) {
+// cardErrand asks for an agent's card, for the same actor as d.
+func cardErrand(node string, d delivery) errand {
 	r, _ := a2a.Parse(&hop.Request{Method: http.MethodGet, Path: a2a.CardPath}, "") // a constant
-	resp, err := e.runErrand(ctx, newErrand(node, r, d))
+	return newErrand(node, r, d)
+}
+
+func (e *Egress) cardOf(ctx context.Context, node string, d delivery) (*a2a.Card, error) {
+	resp, err := e.runErrand(ctx, cardErrand(node, d))
 	if err != nil {
 		return nil, err
 	}

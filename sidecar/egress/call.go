@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -63,6 +64,9 @@ func (c *call) run() {
 		if c.err != nil && c.wrote && !wire.IsRefusal(c.err, wire.OutcomeUnknown) { // any other says that the call had no effect
 			c.err = wire.Refuse(wire.OutcomeUnknown, "the call began, and could not go on after it asked for input; find out whether it took effect before you repeat it").Because(c.err.Error())
 		}
+		if c.err == nil && c.wrote {
+			c.answer = disowned(c.answer)
+		}
 		if c.err != nil || c.client.isModern() || string(c.answer.At(c.answer.ResultType)) != `"input_required"` {
 			return
 		}
@@ -72,6 +76,25 @@ func (c *call) run() {
 			return
 		}
 	}
+}
+
+// relayedKey takes the place of mcp.RefusalKey in a server's own result.
+const relayedKey = "irca/relayed"
+
+// disowned keeps the answer to a write that ran from saying, in the mesh's name, that it had no effect, as it
+// would if the server returned a refusal that it was given. In such an answer, an ingress says only outcome_unknown.
+func disowned(answer jsonrpc.Frame) jsonrpc.Frame {
+	if !bytes.Contains(answer.Text, []byte("refusal")) {
+		return answer
+	}
+	message, _ := strictjson.Parse(answer.Text) // what does not parse has no refusal
+	if refusal := mcp.RefusalOf(message.Get("result")); refusal == nil || refusal.Reason == wire.OutcomeUnknown {
+		return answer
+	}
+	meta := message.Get("result").Get("_meta")
+	renamed := without(meta, mcp.RefusalKey, relayedKey).With(relayedKey, meta.Get(mcp.RefusalKey).Raw())
+	answer, _ = jsonrpc.Scan(jsonrpc.AppendLine(nil, answer.Text, jsonrpc.Edit{At: jsonrpc.SpanOf(meta), With: renamed.JSON()}))
+	return answer
 }
 
 // params returns all that selects behaviour, which is the same in both eras.

@@ -37,6 +37,7 @@ type delivery struct {
 	dropMeta  func()           // takes from the request, if it is the client's own, what differs between its repeats
 	without   []string         // instances that lack the task or the stream that it names
 	once      bool             // it has an effect that no ledger knows of, so it cannot be asked about
+	fresh     bool             // it needs the count of instances as it is now, and not as a cached DET has it
 
 	started time.Time
 	salt    string
@@ -105,7 +106,7 @@ func pause(ctx context.Context, d time.Duration) bool {
 func (e *Egress) authorize(ctx context.Context, d *delivery) (l link, reused bool, err error) {
 	l.peers = &e.peers
 	cached, current := e.cachedDET(ctx, d.AuthorizeRequest)
-	if current {
+	if current && !d.fresh {
 		l.Authorization = cached
 		return l, true, nil
 	}

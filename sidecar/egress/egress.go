@@ -158,6 +158,7 @@ func (e *Egress) route(ctx context.Context, req *hop.Request, pipe string) *hop.
 		err = m.Ungoverned()
 	}
 	r := request{Message: m, http: req, pipe: pipe, stdio: pipe != ""}
+	wellFormed := err == nil
 	if err == nil {
 		r.behalf, err = behalfOf(ctx, req.Header)
 	}
@@ -168,7 +169,9 @@ func (e *Egress) route(ctx context.Context, req *hop.Request, pipe string) *hop.
 		err = e.findChain(ctx, &r)
 	}
 	var resp *hop.Response
-	switch {
+	switch refusal, refused := errors.AsType[*wire.Refusal](err); {
+	case refused && wellFormed && path == PathTools && m.Method == mcp.MethodCallTool && m.IsRequest():
+		return m.Answer(refusalResult(refusal))
 	case err != nil:
 		if members, isBatch := membersOf(req.Body); isBatch && !isFault(err) {
 			resp, err = e.serveBatch(ctx, r, members)

@@ -21,9 +21,6 @@ const (
 	CallTool  = "call_tool"
 )
 
-// RefusalKey marks, in a tool result's _meta, a refusal by the mesh rather than a failure of the tool.
-const RefusalKey = "irca/refusal"
-
 const findToolsDefinition = `{"name":"find_tools",
 "description":"Find tools for a task. Say in plain words what you need; the best matches come first, each with its input schema. The verdict is match (the first one fits), ambiguous (read them and choose) or none (nothing fits: do not call any).",
 "inputSchema":{"type":"object","required":["intent"],"additionalProperties":false,"properties":{

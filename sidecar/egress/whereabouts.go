@@ -77,6 +77,9 @@ func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send
 		switch {
 		case absent != nil && wire.IsRefusal(err, wire.UpstreamUnavailable) && asked.Authorization == nil && len(d.without) >= instances: // all have been asked
 			return absent, nil
+		case d.Instance != "" && wire.IsRefusal(err, wire.UpstreamUnavailable):
+			d.Instance = "" // the others' answers show whether the gateway still counts it
+			continue
 		case err != nil:
 			return nil, err
 		case resp.Header.Get(mcp.ElsewhereHeader) == "":
@@ -88,8 +91,9 @@ func (e *Egress) seek(ctx context.Context, d delivery, node, sought string, send
 			return nil, err
 		}
 		instances = max(instances, asked.Instances)
-		absent, d.Unused = hop.Reply(resp.Status, resp.Header.Get("Content-Type"), body), asked.DecisionID
-		if d.Instance, d.without = "", append(d.without, asked.Target.Instance); len(d.without) == maxSought {
+		absent, d.Unused = hop.Reply(resp.Status, "", body), asked.DecisionID
+		absent.Header = resp.Header
+		if d.Instance, d.without = "", append(d.without, asked.Target.Instance); len(d.without) == maxSought || d.fresh && len(d.without) >= instances {
 			return absent, nil
 		}
 	}

@@ -3,6 +3,7 @@ package guard
 import (
 	"crypto/sha256"
 	"errors"
+	"strings"
 
 	"irca/internal/strictjson"
 	"irca/internal/wire"
@@ -13,8 +14,9 @@ import (
 
 // An agent's ids share the ledger's one table of owners.
 const (
-	taskPrefix    = "a2a task "
-	contextPrefix = "a2a context "
+	agentPrefix   = "a2a "
+	taskPrefix    = agentPrefix + a2a.TaskPrefix
+	contextPrefix = agentPrefix + a2a.ContextPrefix
 )
 
 var errOthersTask = errors.New("the agent answered with another caller's task")
@@ -137,6 +139,12 @@ func (p *Pass) keep(id string) (owned bool, err error) {
 func (p *Pass) OwnsTask(id string) (bool, error) {
 	holder, err := p.guard.Ledger.HolderOf(p.Owner(), taskPrefix+id)
 	return holder == ledger.Caller, err
+}
+
+// Has reports whether a send that names sought belongs at this instance. One into another's context does, to be refused.
+func (p *Pass) Has(sought string) (bool, error) {
+	holder, err := p.guard.Ledger.HolderOf(p.Owner(), agentPrefix+sought)
+	return holder == ledger.Caller || holder == ledger.Another && strings.HasPrefix(sought, a2a.ContextPrefix), err
 }
 
 // Received gives the caller the task and the context that the agent's answer names, where they have no

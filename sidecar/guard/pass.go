@@ -47,7 +47,7 @@ type Pass struct {
 	outcome    string
 
 	trace string // of the call, if its token's is not
-	done  func()
+	leave func(sent bool)
 
 	observation
 }
@@ -239,8 +239,8 @@ func (p *Pass) Close() {
 	if p.countsForUser {
 		p.guard.userInflight.Leave(p.Owner())
 	}
-	if p.done != nil {
-		p.done()
+	if p.IsParent() {
+		p.leave((p.dispatched.Load() || !p.NeedsDispatch()) && p.outcome != outcomeNotSent)
 	}
 	if p.untie != nil {
 		p.untie()

@@ -36,3 +36,6 @@ func (p *Pass) isKeyed() bool { return p.Claims.IdempotencyKey != "" && !p.Claim
 
 // RunsOn reports whether the call's answer is wanted even if its caller has left.
 func (p *Pass) RunsOn() bool { return p.isKeyed() && p.dispatched.Load() }
+
+// Cut ends the pass's context, though its call would run on.
+func (p *Pass) Cut() { p.cancel(nil) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/url"
 
 	"irca/identity"
 	"irca/identity/det"
@@ -14,6 +15,7 @@ import (
 	"irca/sidecar/chain"
 	"irca/sidecar/guard"
 	"irca/sidecar/ledger"
+	"irca/sidecar/mcp"
 )
 
 // maxTranscript leaves room for what a stored transcript has around its events.
@@ -38,7 +40,7 @@ func (in *Ingress) serveAgent(ctx context.Context, peer *identity.Peer, req *hop
 	if err != nil {
 		return nil, err
 	}
-	resp, err := in.answerForAgent(pass, peer)
+	resp, err := in.answerForAgent(pass, peer, req.Header.Get(a2a.SeekingHeader))
 	if err != nil {
 		defer pass.Close()
 		return nil, pass.Refused(err)
@@ -47,9 +49,11 @@ func (in *Ingress) serveAgent(ctx context.Context, peer *identity.Peer, req *hop
 	return resp, nil
 }
 
-func (in *Ingress) answerForAgent(pass *guard.Pass, peer *identity.Peer) (*hop.Response, error) {
+func (in *Ingress) answerForAgent(pass *guard.Pass, peer *identity.Peer, seeking string) (*hop.Response, error) {
 	d := pass.Delegation
-	if d.Operation == a2a.GetCard {
+	if d.Operation == a2a.GetCard && seeking != "" {
+		return answerSeeker(pass, seeking)
+	} else if d.Operation == a2a.GetCard {
 		return d.Answer(d.Card.For(a2a.Nowhere, d.AllowsPush)), nil
 	}
 	out := d.To(d.Base)
@@ -79,6 +83,17 @@ func (in *Ingress) answerForAgent(pass *guard.Pass, peer *identity.Peer) (*hop.R
 		return nil, err
 	}
 	return inspection.checkAgent(resp), nil
+}
+
+// answerSeeker says whether this instance has a task or a context. The agent hears nothing of it.
+func answerSeeker(pass *guard.Pass, seeking string) (*hop.Response, error) {
+	sought, _ := url.QueryUnescape(seeking) // what does not decode is not here
+	has, err := pass.Has(sought)
+	resp := pass.Delegation.Answer([]byte("{}"))
+	if !has {
+		resp.Header.Set(mcp.ElsewhereHeader, "maybe")
+	}
+	return resp, err
 }
 
 // askAgent gets the agent's answer, without what would tell of other callers or lead around the mesh.
@@ -180,5 +195,5 @@ func (b *transcribedBody) Close() error {
 // isRefusal reports whether err is the ingress's own word, and no failure of the upstream.
 func isRefusal(err error) bool {
 	_, refused := errors.AsType[*wire.Refusal](err)
-	return refused && !errors.Is(err, hop.ErrNotSent)
+	return refused && !errors.Is(err, hop.ErrNotSent) && !wire.IsRefusal(err, wire.UpstreamUnavailable)
 }

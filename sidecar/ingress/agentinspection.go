@@ -6,6 +6,7 @@ import (
 
 	"irca/internal/hop"
 	"irca/internal/wire"
+	"irca/sidecar/guard"
 	"irca/sidecar/inspect"
 	"irca/sidecar/mcp"
 )
@@ -26,6 +27,7 @@ func (i *inspection) checkAgent(resp *hop.Response) *hop.Response {
 		filter.check = func(event []byte) []byte {
 			if err := i.objection(inspect.Results, holdsResults, event); err != nil {
 				filter.end()
+				filter.Closer = cutOff{filter.Closer, i.pass}
 				return i.pass.Delegation.RefusalEvent(i.withhold(err))
 			}
 			return event
@@ -49,4 +51,15 @@ func (i *inspection) checkAgent(resp *hop.Response) *hop.Response {
 	withheld := i.pass.Delegation.Refuse(refusal)
 	withheld.Header.Delete(mcp.RefusalHeader) // so that no egress sends the request again
 	return withheld
+}
+
+// A cutOff closes a stream without reading on to its end, for which its caller would have to wait.
+type cutOff struct {
+	body io.Closer
+	pass *guard.Pass
+}
+
+func (c cutOff) Close() error {
+	c.pass.Cut()
+	return c.body.Close()
 }

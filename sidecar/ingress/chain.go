@@ -39,7 +39,7 @@ func (in *Ingress) enter(pass *guard.Pass, call chain.Call, out *hop.Request) (c
 	if err != nil {
 		return handed, err
 	}
-	pass.OnClose(leave)
+	pass.MakeParent(leave)
 	if pass.Claims.SpansTraces() {
 		pass.SetTrace(handed.TraceID)
 	}

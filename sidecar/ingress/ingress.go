@@ -219,6 +219,9 @@ func callerOf(pass *guard.Pass, peer *identity.Peer) upstream.Caller {
 
 // send tells the upstream who is calling.
 func (in *Ingress) send(pass *guard.Pass, peer *identity.Peer, out *hop.Request) (*hop.Response, error) {
+	if (in.Delegates || pass.Delegation != nil) && !pass.IsParent() {
+		chain.Drop(out) // passed on, the caller's own could name another's call as the parent
+	}
 	out.Header = append(callerOf(pass, peer).AppendTo(out.Header), hop.Field{Name: DecisionHeader, Value: pass.Claims.DecisionID})
 	pass.Sending()
 	resp, err := in.Upstream.Do(pass.Context(), out)

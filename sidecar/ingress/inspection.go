@@ -86,10 +86,17 @@ func explain(objection error) (wire.Reason, string) {
 // checkRequest refuses a request that may not go upstream. Of those that name no capability, only
 // the answers to a server's questions are inspected, so a service that is down stops no handshake.
 func (i *inspection) checkRequest() error {
-	if i == nil || len(i.out.Body) == 0 || i.Ambient && i.request.Method != "" {
+	if i == nil || i.Ambient && i.request.Method != "" {
 		return nil
 	}
-	err := i.objection(inspect.Arguments, wantsArguments, i.out.Body)
+	message := i.out.Body
+	if d := i.pass.Delegation; d != nil && len(message) == 0 {
+		message = d.Params.Raw() // REST's query
+	}
+	if len(message) == 0 {
+		return nil
+	}
+	err := i.objection(inspect.Arguments, wantsArguments, message)
 	if err == nil {
 		return nil
 	}

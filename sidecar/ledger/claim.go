@@ -84,7 +84,7 @@ func repeat(o *Outcome, decision string) (*Outcome, error) {
 		if o.Failed {
 			result = "failed"
 		}
-		return nil, wire.Refuse(wire.OutcomeUnknown, "the first call with this idempotency key (decision %s) did run and %s, but its answer was too large to keep; a new key would run it again", decision, result)
+		return nil, wire.Refuse(wire.OutcomeUnknown, "the first call with this idempotency key (decision %s) did run and %s, but its answer could not be kept, being too large or not JSON; a new key would run it again", decision, result)
 	}
 	return &Outcome{DecisionID: decision, Failed: o.Failed, Message: bytes.Clone(o.Message)}, nil
 }

@@ -39,9 +39,10 @@ type Config struct {
 
 // A Ledger is safe for concurrent use. Only one may have a file open.
 type Ledger struct {
-	cfg    Config
-	db     *sqlite.DB
-	opened time.Time
+	cfg      Config
+	db       *sqlite.DB
+	opened   time.Time
+	maxTasks int64
 
 	ended      chan struct{} // wakes settleInBackground
 	closing    chan struct{}
@@ -77,13 +78,14 @@ func Open(cfg Config) (*Ledger, error) {
 		return nil, fmt.Errorf("ledger: %w", err)
 	}
 	l := &Ledger{
-		cfg:     cfg,
-		db:      db,
-		opened:  cfg.Now(),
-		ended:   make(chan struct{}, 1),
-		closing: make(chan struct{}),
-		tickets: map[int64]*Ticket{},
-		repeats: map[int64]int64{},
+		cfg:      cfg,
+		db:       db,
+		opened:   cfg.Now(),
+		maxTasks: MaxTasks,
+		ended:    make(chan struct{}, 1),
+		closing:  make(chan struct{}),
+		tickets:  map[int64]*Ticket{},
+		repeats:  map[int64]int64{},
 	}
 	err = db.Read(func(tx *sqlite.Tx) error {
 		return tx.QueryRow(`SELECT coalesce(max(id), 0) FROM claims`).Scan(&l.lastID)

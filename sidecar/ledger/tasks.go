@@ -10,7 +10,7 @@ import (
 // MaxTasks is how many of one caller's tasks are remembered. The oldest go first.
 const MaxTasks = 100_000
 
-// A task's id may be a secret, so the file has its hash. seq counts one caller's tasks.
+// A task's id may be a secret, so the file has its hash. seq orders one caller's tasks by their last use.
 const schemaV2 = `
 CREATE TABLE tasks (
 	task       BLOB NOT NULL,
@@ -31,18 +31,23 @@ type Task struct {
 }
 
 // AddTask durably makes a task its caller's.
-func (l *Ledger) AddTask(t Task) error { return l.db.Write(t.insert) }
+func (l *Ledger) AddTask(t Task) error {
+	return l.db.Write(func(tx *sqlite.Tx) error { return t.insert(tx, l.maxTasks) })
+}
 
-func (t Task) insert(tx *sqlite.Tx) error {
+func (t Task) insert(tx *sqlite.Tx, limit int64) error {
 	task, caller := hash(t.ID), hash(t.Caller)
-	var last int64
-	if err := tx.QueryRow(`SELECT coalesce(max(seq), 0) FROM tasks WHERE caller = ?`, caller).Scan(&last); err != nil {
+	var seq int64
+	if err := tx.QueryRow(`SELECT coalesce(max(seq), 0) + 1 FROM tasks WHERE caller = ?`, caller).Scan(&seq); err != nil {
 		return err
 	}
-	if _, err := tx.Exec(`DELETE FROM tasks WHERE task = ? AND NOT ? OR caller = ? AND seq <= ?`, task, t.Private, caller, last+1-MaxTasks); err != nil {
+	if _, err := tx.Exec(`DELETE FROM tasks WHERE task = ? AND NOT ?`, task, t.Private); err != nil {
 		return err
 	}
-	_, err := tx.Exec(`INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?)`, task, caller, last+1, t.Capability)
+	_, err := tx.Exec(`INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?)`, task, caller, seq, t.Capability)
+	if err == nil && seq%(limit/100+1) == 0 { // counting reads all of the caller's, so the limit may be passed by a hundredth
+		_, err = tx.Exec(`DELETE FROM tasks WHERE caller = ? AND seq <= (SELECT seq FROM tasks WHERE caller = ? ORDER BY seq DESC LIMIT 1 OFFSET ?)`, caller, caller, limit)
+	}
 	return err
 }
 
@@ -53,7 +58,7 @@ func (l *Ledger) Keep(t Task) (owned bool, err error) {
 		if owned = holder != Another; err != nil || !owned {
 			return err
 		}
-		return t.insert(tx) // again for an id in use, so that it is not the next to go
+		return t.insert(tx, l.maxTasks) // again for an id in use, so that it is not the next to go
 	})
 	return owned && err == nil, err
 }

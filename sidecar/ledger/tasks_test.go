@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-
-	"irca/internal/sqlite"
 )
 
 func TestWhoseATaskIs(t *testing.T) {
@@ -38,13 +36,11 @@ func TestWhoseATaskIs(t *testing.T) {
 	add("private", "b", true)
 	expect("private", "a", true)
 
-	err = l.db.Write(func(tx *sqlite.Tx) error {
-		_, err := tx.Exec(`UPDATE tasks SET seq = ? WHERE task = ? AND caller = ?`, MaxTasks, hash("private"), hash("b"))
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
+	l.maxTasks = 3
+	for range 10 {
+		add("in use", "b", false)
 	}
+	expect("reused", "b", true)
 	add("one too many", "b", false)
 	expect("reused", "b", false)
 	expect("private", "b", true)

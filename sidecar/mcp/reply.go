@@ -19,6 +19,9 @@ const (
 	// the server's. No server can set it, since TrimResponse drops it.
 	RefusalHeader = "Irca-Refusal"
 
+	// RefusalKey marks, in a tool result's _meta, a refusal by the mesh rather than a failure of the tool.
+	RefusalKey = "irca/refusal"
+
 	// ElsewhereHeader tells an egress that another instance may have the task or the stream that this one lacks.
 	ElsewhereHeader = "Irca-Elsewhere"
 )
@@ -178,13 +181,22 @@ func statusWithoutID(reason wire.Reason) int {
 // RefusalIn returns the refusal in a message that Refuse made, or nil.
 func RefusalIn(message strictjson.Value) *wire.Refusal {
 	failure := message.Get("error")
-	data := failure.Get("data")
+	return readRefusal(failure.Get("data"), failure.Get("message"))
+}
+
+// RefusalOf returns the refusal in a result that ToolRefusal made, or nil.
+func RefusalOf(result strictjson.Value) *wire.Refusal {
+	data := result.Get("_meta").Get(RefusalKey)
+	return readRefusal(data, data.Get("message"))
+}
+
+func readRefusal(data, message strictjson.Value) *wire.Refusal {
 	if data.Get("reason").Text() == "" {
 		return nil
 	}
 	retryAfter, _ := strconv.Atoi(string(data.Get("retry_after").Raw())) // zero if absent
 	return &wire.Refusal{
-		ID: data.Get("id").Text(), Reason: wire.Reason(data.Get("reason").Text()), Message: failure.Get("message").Text(),
+		ID: data.Get("id").Text(), Reason: wire.Reason(data.Get("reason").Text()), Message: message.Text(),
 		RetryAfter: retryAfter, Final: string(data.Get("final").Raw()) == "true",
 	}
 }
@@ -194,5 +206,5 @@ func RefusalIn(message strictjson.Value) *wire.Refusal {
 func ToolRefusal(r *wire.Refusal) jsonrpc.Object {
 	text := jsonrpc.Object{}.WithText("type", "text").WithText("text", r.Error()+" (id "+r.ID+")")
 	return jsonrpc.Object{}.With("content", jsonrpc.Array(text.JSON())).With("isError", []byte("true")).
-		With("_meta", jsonrpc.Object{}.With("irca/refusal", RefusalJSON(r)).JSON())
+		With("_meta", jsonrpc.Object{}.With(RefusalKey, RefusalJSON(r)).JSON())
 }

@@ -36,7 +36,8 @@ func newAgent(config HTTPConfig) (Upstream, error) {
 	return &Agent{s}, nil
 }
 
-// Do implements hop.Handler.
+// Do implements hop.Handler. In A2A's REST binding 401 and 403 are errors
+// like any other, which may follow work, so neither says that nothing ran.
 func (a *Agent) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 	target, err := url.ParseRequestURI(req.Path)
 	if err != nil {
@@ -46,7 +47,15 @@ func (a *Agent) Do(ctx context.Context, req *hop.Request) (*hop.Response, error)
 	target.Scheme, target.Host = origin.Scheme, origin.Host
 	var at atomic.Pointer[endpoint]
 	at.Store(newEndpoint(target))
-	return a.server.follow(ctx, &at, req)
+	resp, err := a.server.follow(ctx, &at, req)
+	if err != nil || resp.Status != http.StatusUnauthorized && resp.Status != http.StatusForbidden {
+		return admitted(resp, err)
+	}
+	if a2a.IsError(resp) {
+		return resp, nil
+	}
+	resp.Body.Close()
+	return nil, turnedAway(resp.Status)
 }
 
 // ReadCard returns the text of the agent's card.
@@ -83,7 +92,7 @@ func (a *Agent) Probe(ctx context.Context) (*a2a.Card, error) {
 	base, _ := card.Base(r) // it is in the card's own form
 	req := r.To(base)
 	req.Header.Set(CallerHeader, probeCaller)
-	resp, err := a.Do(ctx, req)
+	resp, err := admitted(a.Do(ctx, req))
 	if err != nil {
 		return nil, err
 	}

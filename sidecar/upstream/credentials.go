@@ -122,7 +122,7 @@ func turnedAway(status int) error {
 	default:
 		return nil
 	}
-	return notSent(&refusedError{status, fix})
+	return &refusedError{status, fix}
 }
 
 // A refusedError is a server's refusal of its sidecar.

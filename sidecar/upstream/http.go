@@ -155,7 +155,19 @@ func hostPort(u *url.URL) string {
 }
 
 func (s *httpServer) Do(ctx context.Context, req *hop.Request) (*hop.Response, error) {
-	return s.follow(ctx, &s.endpoint, req)
+	return admitted(s.follow(ctx, &s.endpoint, req))
+}
+
+// admitted turns an answer by which a server refuses the sidecar into an error, which says that nothing ran.
+func admitted(resp *hop.Response, err error) (*hop.Response, error) {
+	if err != nil {
+		return nil, err
+	}
+	if err := turnedAway(resp.Status); err != nil {
+		resp.Body.Close()
+		return nil, notSent(err)
+	}
+	return resp, nil
 }
 
 // follow follows one 307 or 308 within the origin, such as from /mcp to /mcp/, and
@@ -206,9 +218,6 @@ func vet(resp *hop.Response, u *url.URL) error {
 			location = &url.URL{}
 		}
 		return &redirect{resp.Status, location}
-	}
-	if err := turnedAway(resp.Status); err != nil {
-		return err
 	}
 	resp.Header.Delete("Location")
 	return decode(resp)

@@ -157,7 +157,7 @@ func (l *sseLink) feed(ctx context.Context) (written int) {
 }
 
 func (l *sseLink) post(ctx context.Context, message []byte) error {
-	resp, err := l.server.follow(ctx, &l.messages, &hop.Request{Method: http.MethodPost, Header: l.header("Content-Type", mcp.JSON), Body: message})
+	resp, err := admitted(l.server.follow(ctx, &l.messages, &hop.Request{Method: http.MethodPost, Header: l.header("Content-Type", mcp.JSON), Body: message}))
 	if err != nil {
 		return err
 	}
