@@ -67,15 +67,15 @@ func testRevivedPods(t *testing.T, a, b *Store) {
 	check(t, attest(a, "bank", "mover", "pod-1"))
 	path := filepath.Join(t.TempDir(), "backup")
 	check(t, a.Backup(path))
-	check(t, errors.Join(attest(a, "bank", "mover", "pod-2"), attest(a, "bank", "denied", "pod-1"), attest(a, "old", "retired", "")))
+	check(t, errors.Join(attest(a, "bank", "mover", "pod-2"), attest(a, "bank", "heir", "pod-1"), attest(a, "bank", "denied", "pod-3"), attest(a, "old", "retired", "")))
 	check(t, a.Change(func(c Change) error {
-		return errors.Join(denyInstance(c, "denied"), c.Retire("old", now), c.Allow(wire.Denial{Kind: wire.KindInstance, Name: "retired", Node: "old"}))
+		return errors.Join(denyInstance(c, "heir"), denyInstance(c, "denied"), c.Retire("old", now), c.Allow(wire.Denial{Kind: wire.KindInstance, Name: "retired", Node: "old"}))
 	}))
 
 	restored := must(Open(path))
 	defer restored.Close()
 	check(t, restored.Revive(*must(b.Revocations(0))))
-	if err := attest(restored, "bank", "new", "pod-1"); !errors.Is(err, ErrPodTaken) {
+	if err := attest(restored, "bank", "new", "pod-3"); !errors.Is(err, ErrPodTaken) {
 		t.Errorf("a new key in the revoked pod: %v", err)
 	}
 	if err := attest(restored, "old", "retired", ""); !errors.Is(err, ErrRetired) {
