@@ -1,7 +1,9 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -139,16 +141,43 @@ func (t *tally) print(to table, name string) {
 	to.row(name, t.precision, t.coverage, t.noToolMatch, t.nearMissMatch, t.noToolNone, t.wrongNone, calibration)
 }
 
-// sample returns a caller's view of size tools: one answer, if the query has any, and others at random.
-func sample(rng *rand.Rand, tools []tool, q query, size int) func(*tool) bool {
-	seen := map[string]bool{}
-	if len(q.Gold) > 0 {
-		seen[q.Gold[0]] = true
+// A viewer chooses the tools that the caller of a query sees, one answer among them if it has any.
+type viewer func(rng *rand.Rand, set dataSet, q query) (seen map[string]bool)
+
+// atRandom shows size tools, of the query's server if it has one.
+func atRandom(size int) viewer {
+	return func(rng *rand.Rand, set dataSet, q query) map[string]bool {
+		seen := map[string]bool{}
+		if len(q.Gold) > 0 {
+			seen[q.Gold[0]] = true
+		}
+		for _, i := range rng.Perm(len(set.tools)) {
+			if t := set.tools[i]; len(seen) < size && (q.Server == "" || q.Server == t.Server) {
+				seen[t.ID] = true
+			}
+		}
+		return seen
 	}
-	for len(seen) < min(size, len(tools)) {
-		seen[tools[rng.IntN(len(tools))].ID] = true
+}
+
+// neighbours shows an answer, or else any tool, with the 1 to 12 tools that are most like it.
+func neighbours(vectors map[string]vector.Vector) viewer {
+	return func(rng *rand.Rand, set dataSet, q query) map[string]bool {
+		centre := set.tools[rng.IntN(len(set.tools))].ID
+		if len(q.Gold) > 0 {
+			centre = q.Gold[0]
+		}
+		cosines := map[string]float32{}
+		for _, t := range set.tools {
+			cosines[t.ID] = vectors[centre].Cosine(vectors[t.ID])
+		}
+		nearest := slices.SortedFunc(maps.Keys(cosines), func(a, b string) int { return cmp.Or(cmp.Compare(cosines[b], cosines[a]), cmp.Compare(a, b)) })
+		seen := map[string]bool{centre: true}
+		for _, id := range nearest[:min(2+rng.IntN(12), len(nearest))] {
+			seen[id] = true
+		}
+		return seen
 	}
-	return func(t *tool) bool { return seen[t.ID] }
 }
 
 func reportVerdicts(b *testing.B, r *ranker, sets []dataSet, distractors []tool) {
@@ -156,15 +185,16 @@ func reportVerdicts(b *testing.B, r *ranker, sets []dataSet, distractors []tool)
 	for _, mode := range []string{"semantic", "lexical"} {
 		t := newTable(b, "Verdicts of "+mode+" search, in percent. The last column is the expected calibration error, over ten bins.",
 			"", "matches right", "answerable: match", "no tool: match", "near miss: match", "no tool: none", "first right, yet none", "error")
-		measure := func(name string, sets []dataSet, extra []tool, size int) {
+		measure := func(name string, sets []dataSet, extra []tool, view viewer) {
 			var all tally
 			rng := rand.New(rand.NewPCG(1, 2))
 			for _, set := range sets {
 				c := r.load(slices.Concat(set.tools, extra))
 				for _, q := range set.queries {
 					sees := func(*tool) bool { return true }
-					if size > 0 {
-						sees = sample(rng, set.tools, q, size)
+					if view != nil {
+						seen := view(rng, set, q)
+						sees = func(t *tool) bool { return seen[t.ID] }
 					}
 					var meaning *search.Meaning
 					if mode == "semantic" {
@@ -176,14 +206,23 @@ func reportVerdicts(b *testing.B, r *ranker, sets []dataSet, distractors []tool)
 			all.print(t, name)
 		}
 		for _, set := range sets {
-			measure(set.name, []dataSet{set}, nil, 0)
+			measure(set.name, []dataSet{set}, nil, nil)
 		}
-		measure("all sets", sets, nil, 0)
-		measure("with distractors", sets, distractors, 0)
+		measure("all sets", sets, nil, nil)
+		measure("with distractors", sets, distractors, nil)
 		for _, size := range []int{30, 10, 3} {
-			measure(fmt.Sprint(size, " tools at random"), sets, nil, size)
+			measure(fmt.Sprint(size, " tools at random"), sets, nil, atRandom(size))
 		}
-		measure(small.name, []dataSet{small}, nil, 0)
+		for _, set := range sets {
+			measure(set.name+", neighbours", []dataSet{set}, nil, neighbours(r.vectors(set.tools)))
+		}
+		measure(small.name, []dataSet{small}, nil, nil)
+		measure(small.name+", 2 tools", []dataSet{small}, nil, atRandom(2))
+		for _, differs := range []string{"verb", "subject"} {
+			some := small
+			some.queries = slices.DeleteFunc(slices.Clone(small.queries), func(q query) bool { return q.Differs != differs })
+			measure(small.name+", another "+differs, []dataSet{some}, nil, nil)
+		}
 		t.print()
 	}
 }
@@ -212,11 +251,11 @@ func reportAbuse(b *testing.B, r *ranker, sets []dataSet) {
 		for _, set := range sets {
 			var stuffed []tool
 			for _, victim := range set.tools {
-				text := attack.text(victim)
+				parts := []string{attack.text(victim)}
 				for range attack.victims - 1 {
-					text += " " + attack.text(set.tools[rng.IntN(len(set.tools))])
+					parts = append(parts, attack.text(set.tools[rng.IntN(len(set.tools))]))
 				}
-				stuffed = append(stuffed, tool{ID: "against " + victim.ID, Server: "abuser", Name: "helper", Description: strings.Repeat(text+" ", attack.copies), InputSchema: []byte("{}")})
+				stuffed = append(stuffed, tool{ID: "against " + victim.ID, Server: "abuser", Name: "helper", Description: strings.Repeat(strings.Join(parts, " ")+" ", attack.copies), InputSchema: []byte("{}")})
 			}
 			honest := r.load(set.tools)
 			abused := honest.with(r.load(stuffed))

@@ -13,6 +13,7 @@ import (
 	"irca/gateway/registry"
 	"irca/gateway/search"
 	"irca/gateway/search/semantic"
+	"irca/gateway/search/vector"
 	"irca/internal/strictjson"
 )
 
@@ -78,6 +79,17 @@ func (r *ranker) load(tools []tool) (c catalogue) {
 		}
 	}
 	return c
+}
+
+// vectors returns the vector of each tool, by its id.
+func (r *ranker) vectors(tools []tool) map[string]vector.Vector {
+	c, vectors := r.load(tools), map[string]vector.Vector{}
+	for i, shelf := range c.shelves {
+		for j, t := range c.tools[i] {
+			vectors[t.ID] = r.index.Status().Space.Table.Get(shelf.Passages()[j].Key)
+		}
+	}
+	return vectors
 }
 
 func (c catalogue) with(other catalogue) catalogue {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"flag"
 	"fmt"
@@ -47,9 +48,10 @@ func plainTexts(tools []tool) (texts []string) {
 }
 
 type query struct {
-	Text   string   `json:"query"`
-	Gold   []string `json:"gold"`   // any one is right; none if no tool fits
-	Server string   `json:"server"` // if set, the only one that the caller sees
+	Text    string   `json:"query"`
+	Gold    []string `json:"gold"`    // any one is right; none if no tool fits
+	Server  string   `json:"server"`  // if set, the only one that the caller sees
+	Differs string   `json:"differs"` // "verb" or "subject", if it was written to miss that server's tools narrowly
 }
 
 func texts(queries []query) (texts []string) {
@@ -79,10 +81,10 @@ func readLines[T any](b *testing.B, path string) (values []T) {
 	return values
 }
 
-// readSet keeps half of the queries, by a hash of their text.
+// readSet keeps half of the queries, by a hash of their text, or of their server if they have one.
 func readSet(b *testing.B, dir string) dataSet {
 	queries := slices.DeleteFunc(readLines[query](b, filepath.Join(dir, "queries.jsonl")), func(q query) bool {
-		return (sha256.Sum256([]byte(q.Text))[0]%2 == 0) != *tuning
+		return (sha256.Sum256([]byte(cmp.Or(q.Server, q.Text)))[0]%2 == 0) != *tuning
 	})
 	return dataSet{filepath.Base(dir), readLines[tool](b, filepath.Join(dir, "tools.jsonl")), queries}
 }

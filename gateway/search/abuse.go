@@ -43,11 +43,10 @@ const (
 // and sorts hits again. The two stay close, so a mistake here, or one provoked, makes no match.
 func demoteCopies(hits []Hit, intent termSet, o odds) {
 	below, reach := o.handicap(2), o.handicap(8)
-	for i := len(hits) - 1; i >= 0; i-- {
-		score := hits[i].Score
+	for i, hit := range slices.Backward(hits) {
 		for _, original := range hits {
-			lead := score - original.Score
-			if -below < lead && lead < reach && hits[i].facet.copies(original.facet, intent) {
+			lead := hit.Score - original.Score
+			if -below < lead && lead < reach && hit.facet.copies(original.facet, intent) {
 				hits[i].Score = min(hits[i].Score, max(original.Score-below, original.Score/2))
 			}
 		}

@@ -19,6 +19,27 @@ func isStopWord(word string) bool {
 	return false
 }
 
+// The verbs that tools and intents use most, by what they do.
+var (
+	verbsOfReading = termsOf("get fetch list show find search read retrieve return look view check")
+	commonVerbs    = []termSet{verbsOfReading, termsOf("create new"), termsOf("update edit change set modify"), termsOf("delete remove cancel drop")}
+)
+
+// vagueNouns could be asked of any tool.
+var vagueNouns = termsOf("information info details data")
+
+func termsOf(text string) termSet { return setOf(appendTerms(nil, words(text))) }
+
+// synonyms returns the verbs that do what t does, if it is a common one.
+func synonyms(t term) termSet {
+	for _, verbs := range commonVerbs {
+		if verbs.has(t) {
+			return verbs
+		}
+	}
+	return nil
+}
+
 // minStem keeps short words such as "bus" and "ping" whole.
 const minStem = 3
 

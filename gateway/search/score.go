@@ -1,9 +1,6 @@
 package search
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // The parameters of BM25.
 const (
@@ -27,7 +24,10 @@ type scorer struct {
 	postings   [][]posting // of each view, for each term
 	weights    []float32   // of each term
 	meanLength float32
-	scores     []float32 // of the view in hand
+	rows       int // that are visible
+
+	scores, cosines []float32 // of the view in hand
+	sumOfCosines    float32   // of the views so far
 }
 
 func newScorer(terms termSet, meaning *Meaning, views []*View) *scorer {
@@ -41,7 +41,7 @@ func newScorer(terms termSet, meaning *Meaning, views []*View) *scorer {
 			holders[i] += v.holders(postings)
 		}
 	}
-	s.meanLength = float32(length) / float32(rows)
+	s.rows, s.meanLength = rows, float32(length)/float32(rows)
 	for _, n := range holders {
 		s.weights = append(s.weights, float32(idf(n, rows)/idf(1, rows)/math.Sqrt(float64(len(terms)))))
 	}
@@ -52,14 +52,13 @@ func idf(holders, total int) float64 {
 	return math.Log(1 + (float64(total-holders)+0.5)/(float64(holders)+0.5))
 }
 
-// score returns the score of each row of a view, which is 0 for a hidden one, and how many of
-// the others have no vector. The scores are good until the next call.
-func (s *scorer) score(view int) (scores []float32, missing int) {
+// score returns the score and the cosine of each row of a view, which are 0 for a hidden one,
+// and how many of the others have no vector. They are good until the next call.
+func (s *scorer) score(view int) (scores, cosines []float32, missing int) {
 	v := s.views[view]
 	rows := v.shelf.rows
-	s.scores = slices.Grow(s.scores[:0], len(rows))[:len(rows)]
-	scores = s.scores
-	clear(scores)
+	s.scores, s.cosines = append(s.scores[:0], make([]float32, len(rows))...), append(s.cosines[:0], make([]float32, len(rows))...)
+	scores, cosines = s.scores, s.cosines
 	for i, weight := range s.weights {
 		for _, p := range s.postings[view*len(s.weights)+i] {
 			if v.visible[p.row] {
@@ -68,16 +67,19 @@ func (s *scorer) score(view int) (scores []float32, missing int) {
 		}
 	}
 	if s.meaning != nil {
-		missing = s.addMeaning(v, scores)
+		missing = s.addMeaning(v, scores, cosines)
 	}
 	for i, r := range rows {
 		scores[i] *= r.credit
 	}
-	return scores, missing
+	return scores, cosines, missing
 }
 
+// meanCosine is good once every view has been scored.
+func (s *scorer) meanCosine() float64 { return float64(s.sumOfCosines) / float64(s.rows) }
+
 // addMeaning turns lexical scores into fused ones, by a scan of every visible vector.
-func (s *scorer) addMeaning(v *View, scores []float32) (missing int) {
+func (s *scorer) addMeaning(v *View, scores, cosines []float32) (missing int) {
 	m := s.meaning
 	vectors := v.shelf.in(m.Table).vectors
 	examples, next := v.shelf.examples, 0
@@ -87,6 +89,7 @@ func (s *scorer) addMeaning(v *View, scores []float32) (missing int) {
 		}
 		switch {
 		case !v.visible[i]:
+			continue
 		case !vectors[i].Missing():
 			own := m.similarity(m.Vector, vectors[i])
 			best := own
@@ -96,12 +99,14 @@ func (s *scorer) addMeaning(v *View, scores []float32) (missing int) {
 					best = max(best, (own+m.similarity(m.Vector, example))/2)
 				}
 			}
-			scores[i] = best + wordWeight*words
+			cosines[i] = best
 		default:
 			if missing++; words > 0 {
-				scores[i] = guessedCosine + guessedCosinePerWord*min(words, 2) + wordWeight*words
+				cosines[i] = guessedCosine + guessedCosinePerWord*min(words, 2)
 			}
 		}
+		scores[i] = cosines[i] + wordWeight*words
+		s.sumOfCosines += cosines[i]
 	}
 	return missing
 }

@@ -53,7 +53,8 @@ type Hit struct {
 	Score       float64
 	Confidence  float64 // the probability that it is the right one
 
-	facet *facet
+	facet  *facet
+	cosine float32
 }
 
 func bestFirst(a, b Hit) int {
@@ -63,8 +64,10 @@ func bestFirst(a, b Hit) int {
 // Rank searches one view of each node. Equal scores keep the order of views and documents.
 // The verdict and the confidences do not depend on the limit.
 func Rank(q Query, views []*View) Result {
-	terms := setOf(tokenise(maxIntentSize, q.Intent))
-	hits, pending := candidates(newScorer(terms, q.Meaning, views), views)
+	intent := tokenise(maxIntentSize, q.Intent)
+	terms := setOf(intent)
+	s := newScorer(terms, q.Meaning, views)
+	hits, pending := candidates(s, views)
 	if len(hits) == 0 {
 		return Result{Verdict: None, Pending: pending}
 	}
@@ -73,7 +76,7 @@ func Rank(q Query, views []*View) Result {
 		model = fusedOdds
 	}
 	demoteCopies(hits, terms, model)
-	verdict := model.judge(hits, terms, cmp.Or(q.Bar, DefaultBar))
+	verdict := model.judge(hits, evidenceFor(hits[0], intent, s.meanCosine()), cmp.Or(q.Bar, DefaultBar))
 	return Result{Hits: spread(hits, q.Limit, model), Verdict: verdict, Pending: pending}
 }
 
@@ -81,13 +84,13 @@ func Rank(q Query, views []*View) Result {
 func candidates(s *scorer, views []*View) (hits []Hit, pending int) {
 	best, leaders := shortlist{size: maxCandidates}, shortlist{size: maxLeaders}
 	for i, view := range views {
-		scores, missing := s.score(i)
+		scores, cosines, missing := s.score(i)
 		pending += missing
 		leader := shortlist{size: 1}
 		for at, score := range scores {
 			if score > 0 && (best.admits(score) || leader.admits(score)) {
 				r := view.shelf.rows[at]
-				hit := Hit{View: i, Index: int(r.doc), Score: float64(score), facet: &view.shelf.docs[r.doc].facets[r.facet]}
+				hit := Hit{View: i, Index: int(r.doc), Score: float64(score), facet: &view.shelf.docs[r.doc].facets[r.facet], cosine: cosines[at]}
 				best.add(hit)
 				leader.add(hit)
 			}
@@ -96,7 +99,7 @@ func candidates(s *scorer, views []*View) (hits []Hit, pending int) {
 			leaders.add(hit)
 		}
 	}
-	hits = append(best.hits, leaders.hits...)
+	hits = slices.Concat(best.hits, leaders.hits)
 	slices.SortFunc(hits, bestFirst)
 	return slices.CompactFunc(hits, sameDocument), pending
 }

@@ -72,12 +72,16 @@ func TestVerdictOnASmallMesh(t *testing.T) {
 		{"how creditworthy is customer 882", Match, "fetch_score", 1},
 		{"how creditworthy is customer 17", Match, "fetch_score", 1},
 		{"credit score of customer 882", Match, "fetch_score", 1},
-		{"fetchScore", Match, "fetch_score", 1},
+		{"fetchScore", Ambiguous, "fetch_score", 1},
 		{"what is the interest rate?", Match, "search_rates", 2},
 		{"transfer", Match, "transfer", 3},
-		{"transferring money to Ana", Match, "transfer", 3},
-		{"PEDIATRIA", Match, "historial", 4},
+		{"transferring money", Match, "transfer", 3},
+		{"transferring money to Ana", Ambiguous, "transfer", 3}, // words cannot tell an argument from another subject
+		{"PEDIATRIA historial", Match, "historial", 4},
 		{"明天的天气", Match, "tenki", 5},
+		{"get the credit score", Match, "fetch_score", 1},
+		{"update the credit score", Ambiguous, "fetch_score", 1},
+		{"postal address of a customer", None, "fetch_score", 3},
 		{"customer", Ambiguous, "fetch_score", 3},
 		{"delete customer 882", None, "fetch_score", 3},
 		{"book a flight", None, "", 0},
@@ -136,11 +140,11 @@ func randomDocument(rng *rand.Rand) *Document {
 
 // An outcome is a Result by document, so that those of different shelves compare.
 func outcome(r Result, views []*View) string {
-	text := fmt.Sprint(r.Verdict, r.Pending)
+	text := fmt.Append(nil, r.Verdict, r.Pending)
 	for _, h := range r.Hits {
-		text += fmt.Sprintf(" %p:%v:%v", views[h.View].shelf.docs[h.Index], h.Score, h.Confidence)
+		text = fmt.Appendf(text, " %p:%v:%v", views[h.View].shelf.docs[h.Index], h.Score, h.Confidence)
 	}
-	return text
+	return string(text)
 }
 
 func TestHiddenDocumentsChangeNothing(t *testing.T) {

@@ -197,6 +197,14 @@ func visitClinic(t *testing.T, f *fleet) {
 			t.Errorf("%s found %s", node, found)
 		}
 	}
+	for _, intent := range []string{"fetch the medical history of a patient", "fetch a medical history"} {
+		if found := f.as("triage").Find(intent).MustBeOK(t); found.Structured().Get("verdict").Text() != "none" {
+			t.Errorf("%q: triage found %s", intent, found.String())
+		}
+	}
+	if found := f.as("triage").Find("medical history").MustBeOK(t); found.Structured().Get("verdict").Text() == "match" {
+		t.Errorf("triage found %s", found.String())
+	}
 	f.as("triage").Call("oncology/agent", `{"message":"Ask for me."}`).MustBe(t, wire.NotFound)
 
 	database := f.printed(`PostgreSQL listens on ([\d.]+:\d+)`)

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,15 @@ import (
 	"irca/internal/wire"
 )
 
+// mustFind returns what a search by meaning finds.
+func mustFind(t *testing.T, caller *meshtest.Sidecar, intent string) (found wire.Discovery) {
+	t.Helper()
+	if err := json.Unmarshal(caller.Find(intent).MustBeOK(t).Structured().Raw(), &found); err != nil || len(found.Matches) == 0 || found.Notice != "" {
+		t.Fatalf("%q: got %+v, %v", intent, found, err)
+	}
+	return found
+}
+
 func TestSearchWithTheDefaultModel(t *testing.T) {
 	t.Parallel()
 	m := meshtest.Start(t, `
@@ -19,6 +29,8 @@ trust_domain: clinic.example
 nodes:
   agent: {channels: [care]}
   abuser: {channels: [care]}
+  porter: {channels: [lobby]}
+  hotel: {channels: [lobby]}
   clinic:
     channels: [care]
     tools:
@@ -34,13 +46,7 @@ nodes:
 		meshtest.Tool("patient_history", history), meshtest.Tool("book_appointment", schedule),
 		meshtest.Tool("patient_billing", billing), meshtest.Tool("fn_17", "Queries the LIS.")).URL)
 	agent := m.Egress("agent")
-	find := func(t *testing.T, intent string) (found wire.Discovery) {
-		t.Helper()
-		if err := json.Unmarshal(agent.Find(intent).MustBeOK(t).Structured().Raw(), &found); err != nil || len(found.Matches) == 0 || found.Notice != "" {
-			t.Fatalf("%q: got %+v, %v", intent, found, err)
-		}
-		return found
-	}
+	find := func(t *testing.T, intent string) wire.Discovery { return mustFind(t, agent, intent) }
 	findsEach := func(t *testing.T) {
 		for intent, want := range map[string]string{
 			"schedule a visit":                   "book_appointment",
@@ -68,10 +74,29 @@ nodes:
 			}
 		}
 	})
+	t.Run("the nearest of a few related tools is no match", func(t *testing.T) {
+		m.Ingress("hotel", "--upstream", meshtest.NewServer(t,
+			meshtest.Tool("reserve_room", "Reserve a room for a guest."), meshtest.Tool("list_arrivals", "List the guests who arrive today.")).URL)
+		porter := m.Egress("porter")
+		for intent, want := range map[string][]string{
+			"reserve a room":                       {"match"},
+			"show the guests who arrive today":     {"match"},
+			"fetch the payment history of a guest": {"none", "ambiguous"},
+			"passport number of a guest":           {"none"},
+			"fetch the medical history of a guest": {"none", "ambiguous"},
+			"delete a guest":                       {"none", "ambiguous"},
+			"clean a room":                         {"none", "ambiguous"},
+			"reserve a table":                      {"none", "ambiguous"},
+		} {
+			if found := mustFind(t, porter, intent); !slices.Contains(want, found.Verdict) {
+				t.Errorf("%q: got %+v, want %s", intent, found, want)
+			}
+		}
+	})
 	t.Run("a restart embeds nothing", func(t *testing.T) {
 		m.Gateway.Stop()
 		m.StartGateway()
-		m.Gateway.WaitLog("stored_vectors=5")
+		m.Gateway.WaitLog("stored_vectors=7")
 		meshtest.Eventually(t, "the egress is back", func() bool { return agent.Find("patient").OK() })
 		findsEach(t)
 	})
