@@ -1,13 +1,12 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"path/filepath"
 	"testing"
 	"time"
 
-	"irca/identity"
 	"irca/identity/det"
 	"irca/internal/api"
 	"irca/internal/meshtest"
@@ -18,54 +17,73 @@ import (
 
 const busy = 32 // connections
 
-// BenchmarkIngress compares the ingress alone with no proxy and with a bare one.
+// BenchmarkIngress compares the ingress alone with no proxy and with its rivals.
 func BenchmarkIngress(b *testing.B) {
 	upstream := startUpstream(b, shopTools())
-	subjects := []subject{
-		{name: "direct", conns: connect(b, busy, upstream, nil), prepare: orders("/mcp", scopedRead.tool, oneItem)},
-		bareProxy(b, upstream),
-	}
+	r := newRivals(b, upstream)
+	subjects := []subject{directly(b, upstream), r.nginx(b).subject, r.bare(b).subject, r.envoy(b, true).subject, r.envoy(b, false).subject}
 	for _, k := range kinds {
-		s := startShop(b, upstream)
-		agent := s.Enrol("agent")
-		subjects = append(subjects, subject{
-			"irca, " + k.name, []process{measured("proxy", s.ingress.Process)},
-			connect(b, busy, s.ingress.Address, agent.TLS()), authorized(b, s, agent, k),
-		})
+		subjects = append(subjects, startShop(b, upstream).front(b, k).subject)
 	}
-	const direct, bare = 0, 1
+	const direct, nginx, bare, cached, fresh, scoped, exact, write = 0, 1, 2, 3, 4, 5, 6, 7
 
 	time.Sleep(settling)
 	idle := make([]string, len(subjects))
-	for i := bare; i < len(subjects); i++ {
+	for i := nginx; i < len(subjects); i++ {
 		p := subjects[i].processes[0]
 		idle[i] = fmt.Sprintf("%.1f (%.1f)", p.megabytes(b, resident), p.megabytes(b, anonymous))
 	}
-	loaded := compare(b, subjects, busy, always(8000))
-	alone := compare(b, subjects, 1, always(1000))
+	loaded := compare(b, subjects, busy, always(6000))
+	alone := compare(b, subjects, 1, always(600))
+	cpu := func(i int) series { return loaded[i].cpu["proxy"] }
 
 	t := newTable(b, fmt.Sprintf("Ingress: one tools/call with %d bytes of arguments. CPU, rate and peak memory at %d connections; latency at one.", len(order(0, oneItem)), busy),
 		"", "CPU µs", "× bare", "calls/s", "p50 µs", "p99 µs", "added p50", "added p99", "idle MB (anonymous)", "peak MB")
 	t.row(subjects[direct].name, "-", "-", loaded[direct].perSecond, alone[direct].p50, alone[direct].p99, "-", "-", "-", "-")
-	for i := bare; i < len(subjects); i++ {
-		cpu, latency := loaded[i].cpu["proxy"], alone[i]
-		t.row(subjects[i].name, cpu, cpu.over(loaded[bare].cpu["proxy"]), loaded[i].perSecond,
+	for i := nginx; i < len(subjects); i++ {
+		latency := alone[i]
+		t.row(subjects[i].name, cpu(i), cpu(i).over(cpu(bare)), loaded[i].perSecond,
 			latency.p50, latency.p99, latency.p50.minus(alone[direct].p50), latency.p99.minus(alone[direct].p99),
 			idle[i], subjects[i].processes[0].megabytes(b, peakResident))
 	}
 	t.print()
+
+	goals := newTargets(b)
+	for _, goal := range []struct {
+		ours, theirs int
+		ratio        float64
+	}{{scoped, cached, 0.5}, {scoped, bare, 0.75}, {exact, fresh, 0.5}, {exact, bare, 1.75}, {write, bare, 4.4}} {
+		goals.atMost("CPU of "+subjects[goal.ours].name+" ÷ "+subjects[goal.theirs].name, cpu(goal.ours).over(cpu(goal.theirs)), goal.ratio)
+	}
+	goals.print()
 }
 
-// bareProxy gets its certificates from a gateway, so that TLS costs it what it costs the ingress.
-func bareProxy(b *testing.B, upstream string) subject {
-	m := meshtest.Start(b, shopPolicy)
-	dir := m.Enrol("shop").Dir
-	proxy, address := startProgram(b, "bareproxy", "-upstream", upstream,
-		"-svid", filepath.Join(dir, identity.SVIDFile), "-bundle", filepath.Join(dir, identity.BundleFile))
-	return subject{
-		"bare mTLS proxy", []process{measured("proxy", proxy)},
-		connect(b, busy, address, m.Enrol("agent").TLS()), orders("/mcp", scopedRead.tool, oneItem),
+func directly(b *testing.B, upstream string) subject {
+	return subject{name: "direct", conns: connect(b, busy, upstream, nil), prepare: orders("/mcp", scopedRead.tool, oneItem)}
+}
+
+// front returns the shop's ingress, and shows that it refuses a forged DET.
+func (s shop) front(b *testing.B, k kind) front {
+	agent := s.Enrol("agent")
+	f := newFront(b, "irca, "+k.name, measured("proxy", s.ingress.Process), s.ingress.Address, agent, authorized(b, s, agent, k))
+	answer, err := forged(f.prepare(1)[0]).send(b.Context(), f.conns[0])
+	must(b, err)
+	message, _ := strictjson.Parse(answer)
+	meshtest.Answer{Body: answer, Message: message}.MustBe(b, wire.DETInvalid)
+	return f
+}
+
+// forged changes one character of the signature of a call's DET.
+func forged(c call) call {
+	token := []byte(c.request.Header.Get(det.Header))
+	at := bytes.LastIndexByte(token, '.') - 10
+	if token[at] == 'A' {
+		token[at] = 'B'
+	} else {
+		token[at] = 'A'
 	}
+	c.request.Header.Set(det.Header, string(token))
+	return c
 }
 
 // authorized returns calls that carry what an egress would add: one DET each, or one for all if it is scoped.

@@ -20,16 +20,14 @@ var (
 	punctuation  = regexp.MustCompile(`\W+`)
 )
 
-// profilingFlags returns the flags with which an irca process can be profiled, if that is wanted.
-func profilingFlags() []string {
-	if *profiles == "" {
-		return nil
-	}
-	return []string{"--admin-listen", "127.0.0.1:0"}
-}
+// profilingFlags returns the flags with which an irca process serves metrics and profiles.
+func profilingFlags() []string { return []string{"--admin-listen", "127.0.0.1:0"} }
 
 // profile repeats work for as long as it takes to profile the processes that allow it.
 func profile(b *testing.B, name string, processes []process, work func()) {
+	if *profiles == "" {
+		return
+	}
 	var saving errgroup.Group
 	for _, p := range processes {
 		if match := adminAddress.FindStringSubmatch(p.log()); match != nil {
@@ -41,7 +39,7 @@ func profile(b *testing.B, name string, processes []process, work func()) {
 	}
 	saved := make(chan error, 1)
 	go func() { saved <- saving.Wait() }()
-	for *profiles != "" && len(saved) == 0 {
+	for len(saved) == 0 {
 		work()
 	}
 	must(b, <-saved)

@@ -62,7 +62,7 @@ func BenchmarkRevocation(b *testing.B) {
 	after, err := gateway.cpu()
 	must(b, err)
 
-	t := newTable(b, fmt.Sprintf("Revocation: %d times a channel, with %d nodes on xDS that all need the denial. Milliseconds from the API call until:", len(refused), workers.size),
+	t := newTable(b, fmt.Sprintf("Revocation: %d times a channel, with %d nodes on xDS that all need the denial. Milliseconds from the API call until:", len(refused), len(workers.nodes)),
 		"", "p50", "p90", "p99", "max")
 	row := func(name string, s series) {
 		t.row(name, s.quantile(0.5), s.quantile(0.9), s.quantile(0.99), s.quantile(1))
@@ -97,18 +97,22 @@ func untilRevoked(ctx context.Context, probe call, ingress hop.Handler) error {
 
 // A fleet is enrolled nodes that follow the gateway as sidecars do, but from this process.
 type fleet struct {
-	size    int
+	nodes   []*meshtest.Client
 	changes chan time.Time // when a node got its first state, or gained or lost the denial
 }
 
 func startFleet(b *testing.B, m *meshtest.Mesh, size int, denial wire.Denial) fleet {
-	f := fleet{size, make(chan time.Time, size)}
+	f := fleet{make([]*meshtest.Client, size), make(chan time.Time, size)}
 	var running sync.WaitGroup
 	b.Cleanup(running.Wait)
-	for i := range size {
+	inParallel(b, busy, size, func(_ context.Context, _, i int) error {
+		f.nodes[i] = m.Enrol(fmt.Sprint("worker-", i))
+		return nil
+	})
+	for _, node := range f.nodes {
 		first, had := true, false
 		client := &xds.Client{
-			Address: m.Address, TLS: m.Enrol(fmt.Sprint("worker-", i)).TLS(), Boot: wire.NewID(),
+			Address: m.Address, TLS: node.TLS(), Boot: wire.NewID(),
 			Holder: xds.NewHolder(), Now: time.Now, Logger: slog.Default(),
 			Applied: func(s *xds.State) {
 				if has := s.Denials.Has(denial.Kind, denial.Name); first || has != had {
@@ -126,14 +130,14 @@ func startFleet(b *testing.B, m *meshtest.Mesh, size int, denial wire.Denial) fl
 // await waits for a change at every node, and returns the time of the last.
 func (f fleet) await(b *testing.B) (last time.Time) {
 	giveUp := time.After(meshtest.Patience)
-	for heard := range f.size {
+	for heard := range f.nodes {
 		select {
 		case at := <-f.changes:
 			if at.After(last) {
 				last = at
 			}
 		case <-giveUp:
-			b.Fatalf("only %d of %d nodes got the change", heard, f.size)
+			b.Fatalf("only %d of %d nodes got the change", heard, len(f.nodes))
 		}
 	}
 	return last

@@ -30,8 +30,10 @@ nodes:
 type kind struct{ name, tool string }
 
 var (
-	scopedRead = kind{"scoped read", "quote"}
-	kinds      = []kind{scopedRead, {"exact read", "check"}, {"durable write", "order"}}
+	scopedRead   = kind{"scoped read", "quote"}
+	exactRead    = kind{"exact read", "check"}
+	durableWrite = kind{"durable write", "order"}
+	kinds        = []kind{scopedRead, exactRead, durableWrite}
 )
 
 const orderSchema = `{"type":"object","additionalProperties":false,"required":["customer_id","currency","items"],"properties":{` +
@@ -86,7 +88,7 @@ func startUpstream(b *testing.B, definitions []string) (address string) {
 	return address
 }
 
-// A shop is a gateway and one ingress, with default settings.
+// A shop is a gateway and one ingress, with default settings and metrics on.
 type shop struct {
 	*meshtest.Mesh
 	ingress *meshtest.Sidecar
@@ -100,7 +102,7 @@ func startShop(b *testing.B, upstream string) shop {
 // through returns the subject of calls that enter the shop's mesh by a new egress.
 func (s shop) through(b *testing.B, name string, prepare func(int) []call) subject {
 	egress := s.Egress("agent", profilingFlags()...)
-	return subject{name, s.path(measured("egress", egress.Process)), connect(b, 1, egress.Address, nil), prepare}
+	return subject{name, s.path(measured("egress", egress.Process)), connect(b, busy, egress.Address, nil), prepare}
 }
 
 func (s shop) path(egress process) []process {

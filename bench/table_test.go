@@ -36,6 +36,9 @@ func (s series) String() string {
 		return "-"
 	}
 	median := s.quantile(0.5)
+	if len(s) == 1 {
+		return fmt.Sprintf("%.*f", decimals(median), median)
+	}
 	return fmt.Sprintf("%.[1]*[2]f ±%.[1]*[3]f", decimals(median), median, (s.quantile(0.75)-s.quantile(0.25))/2)
 }
 

@@ -1,0 +1,113 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"irca/identity/det"
+	"irca/internal/audit"
+	"irca/internal/meshtest"
+	"irca/internal/wire"
+	"irca/sidecar/mcp"
+	"irca/xds"
+)
+
+// BenchmarkAuthorize measures what one exact DET costs the gateway, with its record.
+func BenchmarkAuthorize(b *testing.B) {
+	upstream := startUpstream(b, shopTools())
+	var subjects []subject
+	var recounts []func()
+	for _, k := range []kind{exactRead, durableWrite} {
+		s, asked := startShop(b, upstream), 0
+		subjects = append(subjects, subject{
+			k.name, []process{measured("gateway", s.Gateway)}, connect(b, busy, s.Address, s.Enrol("agent").TLS()),
+			each(func(i int) call { asked++; return authorization(b, k, i) }),
+		})
+		recounts = append(recounts, func() {
+			if recorded := grants(b, s.Data); recorded != asked {
+				b.Fatalf("%s: %d authorizations, and %d records", k.name, asked, recorded)
+			}
+		})
+	}
+	results := compare(b, subjects, busy, always(8000))
+	for _, recount := range recounts {
+		recount()
+	}
+
+	t := newTable(b, fmt.Sprintf("Authorizations at %d connections. Each is found in the gateway's log afterwards.", busy), "", "CPU µs", "a second", "p50 µs", "p99 µs", "peak MB")
+	for i, r := range results {
+		t.row(subjects[i].name, r.cpu["gateway"], r.perSecond, r.p50, r.p99, subjects[i].processes[0].megabytes(b, peakResident))
+	}
+	t.print()
+	goals := newTargets(b)
+	for i, r := range results {
+		var rate series
+		for _, cost := range r.cpu["gateway"] {
+			rate = append(rate, micros(time.Second)/cost)
+		}
+		goals.atLeast(subjects[i].name+": authorizations per CPU-second", rate, 10_000)
+	}
+	goals.print()
+}
+
+// authorization asks for a DET, which must be for the digest that was sent.
+func authorization(b *testing.B, k kind, i int) call {
+	ask := wire.AuthorizeRequest{Capability: "shop/" + k.tool, ParamsDigest: det.Digest(det.NewSalt(), []byte(order(i, oneItem)))}
+	body, err := json.Marshal(ask)
+	must(b, err)
+	return newCall(wire.PathAuthorize, meshtest.Request{Header: http.Header{"Content-Type": {mcp.JSON}}, Body: string(body)}, func(answer []byte) bool {
+		var granted wire.Authorization
+		if json.Unmarshal(answer, &granted) != nil {
+			return false
+		}
+		claims, _, err := det.Inspect(granted.DET)
+		return err == nil && bytes.Contains(claims, []byte(ask.ParamsDigest))
+	})
+}
+
+func grants(b *testing.B, data string) (n int) {
+	for _, err := range audit.Records(audit.Dir(data), audit.Filter{Events: []audit.Event{audit.Granted}}) {
+		must(b, err)
+		n++
+	}
+	return n
+}
+
+// BenchmarkFleet measures a gateway to which many nodes are connected as egresses
+// are: each follows xDS, and has asked for a DET on a connection that it keeps.
+func BenchmarkFleet(b *testing.B) {
+	s := startShop(b, startUpstream(b, shopTools()))
+	gateway := measured("gateway", s.Gateway)
+	t := newTable(b, "A gateway with many nodes, which are clients in this process.", "", "resident MB", "peak MB")
+	row := func(name string) {
+		t.row(name, gateway.megabytes(b, resident), gateway.megabytes(b, peakResident))
+	}
+	row("alone")
+	workers := startFleet(b, s.Mesh, scaled(5000), wire.Denial{})
+	row(fmt.Sprintf("%d follow xDS", len(workers.nodes)))
+	inParallel(b, busy, len(workers.nodes), func(ctx context.Context, _, i int) error {
+		_, err := authorization(b, exactRead, i).time(ctx, connect(b, 1, s.Address, workers.nodes[i].TLS())[0])
+		return err
+	})
+
+	const watched = 3 * xds.HeartbeatInterval
+	before, err := gateway.cpu()
+	must(b, err)
+	time.Sleep(watched)
+	after, err := gateway.cpu()
+	must(b, err)
+	row("and each has asked for a DET")
+	t.print()
+	fmt.Printf("Their heartbeats take %.0f ms of its CPU a second.\n", millis(after-before)/watched.Seconds())
+
+	goals := newTargets(b)
+	goals.atMost(fmt.Sprintf("peak MB with %d nodes", len(workers.nodes)), series{gateway.megabytes(b, peakResident)}, 500)
+	goals.print()
+	profile(b, "", []process{gateway}, func() { time.Sleep(time.Second) })
+}
