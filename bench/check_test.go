@@ -19,6 +19,7 @@ import (
 	"irca/internal/api"
 	"irca/internal/audit"
 	"irca/internal/meshtest"
+	"irca/internal/metrics"
 	"irca/internal/wire"
 	"irca/sidecar/guard"
 	"irca/sidecar/ingress"
@@ -112,10 +113,13 @@ func startGuard(b *testing.B, m *meshtest.Mesh, upstream string) *guard.Guard {
 	b.Cleanup(func() { must(b, log.Close()) })
 	gateway := api.NewClient(m.Address, node.TLS())
 	b.Cleanup(gateway.Close)
+	registry, err := metrics.New("")
+	must(b, err)
 
 	g := guard.New(guard.Config{
 		Node: "shop", Instance: node.Instance(), Boot: boot, MaxInFlight: guard.DefaultMaxInFlight,
 		Identity: node.Source(), Gateway: gateway, State: state, Audit: log, Now: time.Now,
+		Metrics: registry.Ingress(metrics.Backlogs{}),
 	})
 	registrar := ingress.NewRegistrar(ingress.RegistrarConfig{
 		Guard: g, Upstream: connect(b, 1, upstream, nil)[0], Gateway: gateway, Key: node.Key(),

@@ -62,7 +62,7 @@ func directly(b *testing.B, upstream string) subject {
 	return subject{name: "direct", conns: connect(b, busy, upstream, nil), prepare: orders("/mcp", scopedRead.tool, oneItem)}
 }
 
-// front returns the shop's ingress, and shows that it refuses a forged DET.
+// front returns the shop's ingress, and shows that it refuses a forged DET and counts that.
 func (s shop) front(b *testing.B, k kind) front {
 	agent := s.Enrol("agent")
 	f := newFront(b, "irca, "+k.name, measured("proxy", s.ingress.Process), s.ingress.Address, agent, authorized(b, s, agent, k))
@@ -70,6 +70,12 @@ func (s shop) front(b *testing.B, k kind) front {
 	must(b, err)
 	message, _ := strictjson.Parse(answer)
 	meshtest.Answer{Body: answer, Message: message}.MustBe(b, wire.DETInvalid)
+
+	metrics, err := get("http://" + adminAddress.FindStringSubmatch(s.ingress.Log())[1] + "/metrics")
+	must(b, err)
+	if want := `irca_refusals_total{reason="det_invalid",role="ingress"} 1`; !bytes.Contains(metrics, []byte(want)) {
+		b.Fatalf("the metrics lack %s", want)
+	}
 	return f
 }
 

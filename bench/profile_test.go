@@ -46,17 +46,21 @@ func profile(b *testing.B, name string, processes []process, work func()) {
 }
 
 func download(url, file string) error {
-	resp, err := http.Get(url)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", url, resp.Status)
-	}
-	body, err := io.ReadAll(resp.Body)
+	body, err := get(url)
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(file, body, 0o600)
+}
+
+func get(url string) ([]byte, error) {
+	resp, err := http.Get(url)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s: %s", url, resp.Status)
+	}
+	return io.ReadAll(resp.Body)
 }
