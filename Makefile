@@ -74,7 +74,7 @@ lint: .venv/.interop
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict $(PYTHON_SOURCE)
-	.venv/bin/mypy --strict --ignore-missing-imports bench/peers.py
+	.venv/bin/mypy --strict --ignore-missing-imports bench/peers.py bench/tenuo/check.py bench/fastmcp/shop.py
 
 release:
 	packaging/release "$(VERSION)" dist
@@ -93,8 +93,17 @@ $(CURDIR)/.tools/bench/bin/python: bench/requirements.txt
 	python3 -m venv .tools/bench
 	.tools/bench/bin/pip install --quiet --disable-pip-version-check -r $<
 
-bench: $(if $(RETRIEVAL),$(PEER_PYTHON))
-	go test ./bench -bench . -benchtime 1x -timeout 60m $(if $(RETRIEVAL),-retrieval $(abspath $(RETRIEVAL)) -python $(PEER_PYTHON))
+.tools/tenuo/.installed: bench/tenuo/requirements.txt
+	python3 -m venv .tools/tenuo
+	.tools/tenuo/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+# BENCH selects benchmarks by name. NGINX is the system's, such as Debian's nginx-light.
+BENCH ?= .
+NGINX ?= /usr/sbin/nginx
+
+bench: $(ENVOY) .tools/tenuo/.installed $(if $(RETRIEVAL),$(PEER_PYTHON))
+	go test ./bench -bench '$(BENCH)' -benchtime 1x -timeout 60m -nginx $(NGINX) $(if $(RETRIEVAL),-retrieval $(abspath $(RETRIEVAL)) -python $(PEER_PYTHON))
 
 chaos:
 	go test ./internal/chaos -v -count=1 -timeout 30m -run 'NoEffectTwice|WithoutTheClaim' -writes 100000 -kills 200
