@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/tls"
@@ -119,6 +120,17 @@ func TestOutsideClientsNeedAToken(t *testing.T) {
 			}
 		}
 		teller.send(t, "/mcp/bank", note.With("Origin", p.url)).MustBeOK(t)
+	})
+
+	t.Run("a large body needs its token first", func(t *testing.T) {
+		conn, err := tls.Dial("tcp", p.Address, &tls.Config{RootCAs: roots})
+		mustDo(t, err)
+		defer conn.Close()
+		fmt.Fprintf(conn, "POST /mcp HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n", p.Address, mcp.MaxRequest)
+		if line, err := bufio.NewReader(conn).ReadString('\n'); !strings.HasPrefix(line, "HTTP/1.1 401") {
+			t.Errorf("before any of the body: got %q, %v", line, err)
+		}
+		teller.call(t, "note", fmt.Sprintf(`{"text":%q}`, strings.Repeat("x", 1<<17))).MustBeOK(t)
 	})
 
 	t.Run("the SDK's client finds the issuer and logs in", func(t *testing.T) {

@@ -172,6 +172,8 @@ func (c *Conn) refuse(cause error) {
 	resp := plain(http.StatusBadRequest)
 	if _, ok := errors.AsType[*fasthttp.ErrSmallBuffer](cause); ok {
 		resp = plain(http.StatusRequestHeaderFieldsTooLarge)
+	} else if screened, ok := errors.AsType[screenedError](cause); ok {
+		resp = screened.Response
 	} else if errors.Is(cause, fasthttp.ErrBodyTooLarge) {
 		resp = c.server.config.TooLarge()
 	} else if errors.Is(cause, os.ErrDeadlineExceeded) {

@@ -25,6 +25,11 @@ type style struct {
 	last     bool // the connection closes afterwards
 }
 
+// A screenedError has Screen's answer to a request.
+type screenedError struct{ *Response }
+
+func (screenedError) Error() string { return "the request was refused before its body" }
+
 // readRequest returns a request that shares no memory with the parser.
 func (c *Conn) readRequest() (*Request, style, error) {
 	if c.parser == nil {
@@ -51,6 +56,11 @@ func (c *Conn) readRequest() (*Request, style, error) {
 		return nil, style{}, errors.New("invalid target or host")
 	}
 	form := style{headOnly: head.IsHead(), http10: !head.IsHTTP11(), last: head.ConnectionClose() || !head.IsHTTP11()}
+	if screen, length := c.server.config.Screen, head.ContentLength(); screen != nil && (length == chunked || length > maxUnscreened) {
+		if resp := screen(c.ctx, req); resp != nil {
+			return nil, style{}, screenedError{resp}
+		}
+	}
 	if req.Body, err = c.readBody(p); err != nil {
 		return nil, style{}, err
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	defaultMaxBody = 4 << 20 // what the MCP SDKs accept
 
+	maxUnscreened = 64 << 10
+
 	acceptRetry = 50 * time.Millisecond
 	// unwindTime is how long Shutdown waits for handlers that it has cancelled.
 	unwindTime = time.Second
@@ -42,6 +44,9 @@ type ServerConfig struct {
 	MaxBody int
 	// TooLarge answers a body past MaxBody. The default is status 413.
 	TooLarge func() *Response
+	// Screen, if set, sees a request whose body is large or of unknown size before
+	// any room is made for that. A response from it ends the connection.
+	Screen func(ctx context.Context, head *Request) *Response
 	// Accept runs once per connection, after the handshake. An error closes the connection.
 	Accept func(c *Conn) error
 	Logger *slog.Logger

@@ -49,7 +49,7 @@ func NewDoor(address net.Addr, token string) (Door, error) {
 // NewServer returns an HTTP server of the egress's endpoints behind door. With no TLS it speaks plain HTTP.
 func (e *Egress) NewServer(door Door, tls *tls.Config) *hop.Server {
 	return hop.NewServer(hop.ServerConfig{
-		MaxBody: mcp.MaxRequest, TooLarge: mcp.TooLarge, Logger: e.Logger, TLS: tls,
+		MaxBody: mcp.MaxRequest, TooLarge: mcp.TooLarge, Logger: e.Logger, TLS: tls, Screen: door.screen(),
 		Handler: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 			if door.resource != nil {
 				return e.serveUser(ctx, door, req), nil

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -67,6 +68,17 @@ func (d Door) admitUser(ctx context.Context, req *hop.Request) (visitor, *hop.Re
 	req.Header.Delete(chain.ParentKey)
 	req.Header.Delete(chain.StateKey)
 	return visitor{*user, public}, nil
+}
+
+// screen returns what keeps strangers from filling the memory with bodies, or nil if the door is not for users.
+func (d Door) screen() func(context.Context, *hop.Request) *hop.Response {
+	if d.resource == nil {
+		return nil
+	}
+	return func(ctx context.Context, head *hop.Request) *hop.Response {
+		_, refusal := d.admitUser(ctx, &hop.Request{Method: head.Method, Path: head.Path, Host: head.Host, Header: slices.Clone(head.Header)})
+		return refusal
+	}
 }
 
 // endpointOf returns the endpoint that serves path, or "".
