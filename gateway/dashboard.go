@@ -38,6 +38,9 @@ func (g *gateway) serveAdmin(ctx context.Context) (stop func(), _ error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	g.adminURL = browserURL(listener.Addr(), certificate)
+	if domain := g.AdminHTTPS.ACME.Domain; domain != "" { // whose port 443 leads here, whatever the listener's is
+		g.adminURL = "https://" + domain
+	}
 	pages := dashboard.New(dashboard.Config{
 		State: g.state.Current, Registry: g.registry, Feed: g.mirrors.Feed, DataDir: dataDir, Now: g.Now, Logger: g.Logger,
 		Status: g.statusAt, Undecided: g.undecided,

@@ -90,7 +90,7 @@ func (d *Dashboard) Do(ctx context.Context, req *hop.Request) (*hop.Response, er
 	name, query, _ := strings.Cut(req.Path, "?")
 	var resp *hop.Response
 	if route, ok := d.routes[name]; ok {
-		resp = d.answer(ctx, req.Header.Get("Authorization"), query, route)
+		resp = d.answer(ctx, req.Header.Bearer(), query, route)
 	} else {
 		resp = asset(name)
 	}
@@ -102,10 +102,10 @@ func (d *Dashboard) Do(ctx context.Context, req *hop.Request) (*hop.Response, er
 	return resp, nil
 }
 
-func (d *Dashboard) answer(ctx context.Context, authorization, query string, route func(*Visit) (any, error)) *hop.Response {
+func (d *Dashboard) answer(ctx context.Context, token, query string, route func(*Visit) (any, error)) *hop.Response {
 	v := &Visit{Context: ctx, State: d.State()}
 	v.query, _ = url.ParseQuery(query) // a pair that does not parse is missing
-	if err := d.admit(v, authorization); err != nil {
+	if err := d.admit(v, token); err != nil {
 		return d.failure(http.StatusUnauthorized, err)
 	}
 	answer, err := route(v)
@@ -120,11 +120,7 @@ func (d *Dashboard) answer(ctx context.Context, authorization, query string, rou
 	return d.reply(http.StatusOK, answer)
 }
 
-func (d *Dashboard) admit(v *Visit, authorization string) (err error) {
-	scheme, token, _ := strings.Cut(authorization, " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		token = ""
-	}
+func (d *Dashboard) admit(v *Visit, token string) (err error) {
 	if v.Credential, err = unseal(token, v.State.Keys.Challenge, d.Now()); err != nil {
 		return err
 	}
@@ -159,7 +155,7 @@ func asset(name string) *hop.Response {
 	}
 	body, err := fs.ReadFile(web, "web"+name)
 	if err != nil {
-		return hop.Reply(http.StatusNotFound, "text/plain; charset=utf-8", []byte("try /, /topology, /healthz or /readyz\n"))
+		return hop.Text(http.StatusNotFound, "try /, /topology, /healthz or /readyz")
 	}
 	// Not package mime, which reads the host's tables.
 	types := map[string]string{".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

@@ -92,7 +92,8 @@ func (n *node) without(id string) *node {
 func (n *node) offers(p *policy.Policy) []*Offer { return n.under(p).all }
 
 func (n *node) under(p *policy.Policy) *offers {
-	if cached := n.cached.Load(); cached != nil && cached.policy == p {
+	cached := n.cached.Load()
+	if cached != nil && cached.policy == p {
 		return cached
 	}
 	var all []*Offer
@@ -100,7 +101,9 @@ func (n *node) under(p *policy.Policy) *offers {
 		all = n.offersUnder(rules)
 	}
 	made := &offers{p, all, n.newStock(all)}
-	n.cached.Store(made)
+	if !n.cached.CompareAndSwap(cached, made) {
+		return n.under(p) // take the winner's, so that its shelf is built once
+	}
 	return made
 }
 

@@ -11,8 +11,8 @@ import (
 	"irca/internal/policy"
 )
 
-// maxViews is how many callers' views of one node are remembered.
-const maxViews = 256
+// maxViews is how many callers' views of one node are remembered: enough for a mesh of 1,000 nodes.
+const maxViews = 1024
 
 // A stock is what searches can find at one node under one policy.
 type stock struct {
@@ -113,8 +113,12 @@ func (s *stock) view(c Caller, who viewer, instances []*instance, now time.Time)
 	if current(v) { // or an instance's health has changed meanwhile
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if len(s.views) >= maxViews {
-			clear(s.views)
+		delete(s.views, who)
+		for other := range s.views { // any one makes room
+			if len(s.views) < maxViews {
+				break
+			}
+			delete(s.views, other)
 		}
 		s.views[who] = v
 	}

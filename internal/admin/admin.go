@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -53,26 +54,36 @@ func (c Config) answer(ctx context.Context, req *hop.Request) (*hop.Response, er
 	name, isProfile := strings.CutPrefix(path, "/debug/pprof/")
 	switch {
 	case req.Method != http.MethodGet && req.Method != http.MethodHead:
-		resp := text(http.StatusMethodNotAllowed, "nothing here can be changed; use GET")
+		resp := hop.Text(http.StatusMethodNotAllowed, "nothing here can be changed; use GET")
 		resp.Header.Set("Allow", "GET, HEAD")
 		return resp, nil
+	case isProfile && !isLocal(ctx, req):
+		return hop.Text(http.StatusForbidden, "profiles are served on loopback only, and through no proxy"), nil
 	case isProfile:
 		return profile(ctx, name, query), nil
 	case path == "/healthz":
-		return text(http.StatusOK, "ok"), nil
+		return hop.Text(http.StatusOK, "ok"), nil
 	case path == "/readyz":
 		if err := c.Ready(); err != nil {
-			return text(http.StatusServiceUnavailable, err.Error()), nil
+			if !isLocal(ctx, req) { // the cause may name the address behind an ingress
+				return hop.Text(http.StatusServiceUnavailable, "not ready; ask on loopback for the cause"), nil
+			}
+			return hop.Text(http.StatusServiceUnavailable, err.Error()), nil
 		}
-		return text(http.StatusOK, "ok"), nil
+		return hop.Text(http.StatusOK, "ok"), nil
 	case path == "/metrics":
 		return c.Metrics.Do(ctx, req)
 	case c.Pages != nil:
 		return c.Pages.Do(ctx, req)
 	}
-	return text(http.StatusNotFound, "try /healthz, /readyz or /metrics"), nil
+	return hop.Text(http.StatusNotFound, "try /healthz, /readyz or /metrics"), nil
 }
 
-func text(status int, line string) *hop.Response {
-	return hop.Reply(status, "text/plain; charset=utf-8", []byte(line+"\n"))
+// isLocal reports whether req is from this host. A proxy's clients and a page that rebinds its name also come over loopback.
+func isLocal(ctx context.Context, req *hop.Request) bool {
+	if peer, ok := hop.ConnOf(ctx).RemoteAddr().(*net.TCPAddr); ok && !peer.IP.IsLoopback() {
+		return false
+	}
+	isForwarded := req.Header.Get("Forwarded")+req.Header.Get("X-Forwarded-For")+req.Header.Get("X-Real-IP") != ""
+	return !isForwarded && hop.IsLoopback(&url.URL{Host: req.Host})
 }

@@ -54,6 +54,12 @@ func TestUsersShareNothing(t *testing.T) {
 		keyed(p.user("auditor", nil), `{"other":"arguments"}`)
 	})
 
+	t.Run("a token for one node asks for no other's outcomes", func(t *testing.T) {
+		ask := meshtest.NewRequest(mcp.MethodOutcome, `"name":"bank/note","idempotency_key":"k"`).With(mcp.NameHeader, "bank/note")
+		p.user("teller", meshtest.Claims{"aud": p.url + atLibrary}).send(t, atLibrary, ask).MustBe(t, wire.NotFound)
+		p.user("teller", meshtest.Claims{"aud": p.url + "/mcp/bank"}).send(t, "/mcp/bank", ask).MustBeOK(t)
+	})
+
 	t.Run("identical critical calls", func(t *testing.T) {
 		teller.call(t, "transfer", "{}").MustBeOK(t)
 		clerk.call(t, "transfer", "{}").MustBeOK(t)
@@ -178,6 +184,21 @@ func TestUsersShareNothing(t *testing.T) {
 		teller.stream(t, atLibrary, resume).mustSay(t, "late")
 	})
 
+	t.Run("news of a task", func(t *testing.T) {
+		id := teller.send(t, atLibrary, oldStyle(mcp.MethodCallTool, `"name":"start","task":{}`)).MustBeOK(t).Message.Get("result").Get("task").Get("taskId").Text()
+		listen := listenTo(`{"toolsListChanged":true}`)
+		mine, theirs := teller.stream(t, atLibrary, listen), clerk.stream(t, atLibrary, listen)
+		mine.mustSay(t, "acknowledged")
+		theirs.mustSay(t, "acknowledged")
+		for _, method := range []string{"notifications/tasks/status", "notifications/tasks"} {
+			books.broadcast(method, fmt.Sprintf(`{"taskId":%q,"status":"started"}`, id))
+			books.broadcast(method, `{"taskId":"unclaimed"}`)
+			mine.mustSay(t, "started")
+			mine.mustSay(t, "unclaimed")
+			theirs.mustSay(t, "unclaimed")
+		}
+	})
+
 	t.Run("a server's stream ends with its token", func(t *testing.T) {
 		var stream eventStream
 		meshtest.Eventually(t, "a stream opens with a token that is about to expire", func() bool {
@@ -244,6 +265,15 @@ func TestUsersShareNothing(t *testing.T) {
 			t.Errorf("the egress let the user open %d more", more)
 		}
 		busy.call(t, "note", "{}").MustBe(t, wire.RateLimited)
+		for _, body := range []string{`{"jsonrpc":"2.0","id":1,"result":{}}`, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`} {
+			before := books.count("")
+			if a := busy.send(t, atLibrary, legacyPost("", body)); books.count("") != before+1 {
+				t.Errorf("at both limits, %s did not reach the server: %v", body, a)
+			}
+		}
+		if a := busy.bodiless(t, http.MethodDelete, atLibrary, ""); a.Status != http.StatusAccepted {
+			t.Errorf("at both limits, a DELETE got %v", a)
+		}
 		clerk.stream(t, atLibrary, listenTo(`{"toolsListChanged":true}`)).mustSay(t, "acknowledged")
 	})
 }

@@ -59,6 +59,11 @@ func Reply(status int, contentType string, body []byte) *Response {
 	return resp
 }
 
+// Text returns a response of one line of plain text.
+func Text(status int, line string) *Response {
+	return Reply(status, "text/plain; charset=utf-8", []byte(line+"\n"))
+}
+
 // A Field is one header line.
 type Field struct{ Name, Value string }
 
@@ -73,6 +78,15 @@ func (h Header) Get(name string) string {
 		}
 	}
 	return ""
+}
+
+// Bearer returns the token in Authorization: Bearer, or "".
+func (h Header) Bearer() string {
+	scheme, token, _ := strings.Cut(h.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
 }
 
 // Set replaces the first field called name, or adds one.

@@ -189,5 +189,5 @@ func (s *Server) unlessStopping(f func()) bool {
 }
 
 func plain(status int) *Response {
-	return Reply(status, "text/plain; charset=utf-8", []byte(http.StatusText(status)+"\n"))
+	return Text(status, http.StatusText(status))
 }

@@ -28,6 +28,19 @@ func (l *Limiter) Enter(caller string) bool {
 	return true
 }
 
+// EnterShare is Enter with a reserve, as large as the limit, for work that ends other work: a caller
+// at its limit needs that to get below it. It returns the name to Leave under, or "" if there is no room.
+// mayUseReserve is called only at the limit.
+func (l *Limiter) EnterShare(caller string, mayUseReserve func() bool) string {
+	if l.Enter(caller) {
+		return caller
+	}
+	if reserve := caller + "\x00"; mayUseReserve() && l.Enter(reserve) {
+		return reserve
+	}
+	return ""
+}
+
 // Leave gives the room back.
 func (l *Limiter) Leave(caller string) {
 	l.mu.Lock()

@@ -115,7 +115,7 @@ func TestTheDashboardGetsAndRenewsItsCertificateByACME(t *testing.T) {
 	pebble := startAuthority(t, address, 5*time.Minute) // which is due at the next look
 	m := meshtest.Start(t, acmePolicy, append(pebble.flags, "--admin-listen", address)...)
 	var link wire.Link
-	if m.Post(wire.PathLink, wire.LinkRequest{TTLSeconds: 600}, &link); !strings.HasPrefix(link.URL, "https://"+acmeDomain+":") {
+	if m.Post(wire.PathLink, wire.LinkRequest{TTLSeconds: 600}, &link); link.URL != "https://"+acmeDomain {
 		t.Fatalf("the link is to %s", link.URL)
 	}
 	servedAfter := func(old string) (serial string) {

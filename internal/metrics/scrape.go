@@ -26,9 +26,9 @@ func (r *Registry) Do(_ context.Context, req *hop.Request) (*hop.Response, error
 	r.scraping.Lock()
 	defer r.scraping.Unlock()
 	gather := r.gatherSums
-	if authorization := req.Header.Get("Authorization"); authorization != "" {
-		if !r.admits(authorization) {
-			resp := hop.Reply(http.StatusUnauthorized, "text/plain; charset=utf-8", []byte("send the bearer token in --metrics-token-file, or none for the metrics without names\n"))
+	if req.Header.Get("Authorization") != "" {
+		if !r.admits(req.Header.Bearer()) {
+			resp := hop.Text(http.StatusUnauthorized, "send the bearer token in --metrics-token-file, or none for the metrics without names")
 			resp.Header.Set("WWW-Authenticate", "Bearer")
 			return resp, nil
 		}
@@ -47,10 +47,9 @@ func (r *Registry) Do(_ context.Context, req *hop.Request) (*hop.Response, error
 	return hop.Reply(http.StatusOK, string(expfmt.NewFormat(expfmt.TypeTextPlain)), text.Bytes()), nil
 }
 
-func (r *Registry) admits(authorization string) bool {
+func (r *Registry) admits(given string) bool {
 	token, _ := r.token() // none, if the file has gone bad
-	scheme, given, _ := strings.Cut(authorization, " ")
-	return token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1
+	return token != "" && subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1
 }
 
 // token reads the file each time, so that a new token needs no restart.

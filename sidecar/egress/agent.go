@@ -38,7 +38,7 @@ func agentAt(path string) (node string, ok bool) {
 func (e *Egress) serveAgent(ctx context.Context, req *hop.Request) *hop.Response {
 	node, ok := agentAt(req.Path)
 	if !ok {
-		return plain(http.StatusNotFound, "an agent is at "+PathAgents+"NODE")
+		return hop.Text(http.StatusNotFound, "an agent is at "+PathAgents+"NODE")
 	}
 	r, err := a2a.Parse(req, PathAgents+node)
 	if err != nil {

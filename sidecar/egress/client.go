@@ -3,6 +3,7 @@ package egress
 import (
 	"cmp"
 	"encoding/base64"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -94,24 +95,35 @@ func (c client) wantsLog(level string) bool {
 // levels holds what legacy sessions have asked for with logging/setLevel.
 type levels struct {
 	mu        sync.Mutex
-	bySession map[string]string
+	bySession map[string]userLevel
 }
+
+type userLevel struct{ user, level string }
 
 func (l *levels) get(session string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.bySession[session]
+	return l.bySession[session].level
 }
 
-// set with no level forgets the session.
-func (l *levels) set(session, level string) {
+// set with no level forgets the session. The forgotten get what their servers choose to send.
+func (l *levels) set(session, user, level string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if delete(l.bySession, session); session == "" || level == "" {
 		return
 	}
-	if l.bySession == nil || len(l.bySession) == maxLogLevels {
-		l.bySession = map[string]string{} // the forgotten get what their servers choose to send
+	if l.bySession == nil {
+		l.bySession = map[string]userLevel{}
 	}
-	l.bySession[session] = level
+	if len(l.bySession) == maxLogLevels {
+		maps.DeleteFunc(l.bySession, func(_ string, kept userLevel) bool { return kept.user == user })
+	}
+	for other := range l.bySession { // a user who had none displaces one
+		if len(l.bySession) < maxLogLevels {
+			break
+		}
+		delete(l.bySession, other)
+	}
+	l.bySession[session] = userLevel{user, level}
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"irca/internal/hop"
 	"irca/sidecar/mcp"
@@ -65,17 +64,16 @@ func (e *Egress) NewServer(door Door, tls *tls.Config) *hop.Server {
 // check keeps web pages out, also those that rebind their own name to loopback.
 func (d Door) check(req *hop.Request) *hop.Response {
 	if d.checkHost && !isLoopback("//"+req.Host) {
-		return plain(http.StatusForbidden, "the Host header must be localhost or a loopback address")
+		return hop.Text(http.StatusForbidden, "the Host header must be localhost or a loopback address")
 	}
 	if origin := req.Header.Get("Origin"); origin != "" && !isLoopback(origin) {
-		return plain(http.StatusForbidden, foreignOrigin)
+		return hop.Text(http.StatusForbidden, foreignOrigin)
 	}
 	if d.tokenHash == nil {
 		return nil
 	}
-	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
-	if hash := sha256.Sum256([]byte(token)); !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(hash[:], d.tokenHash) != 1 {
-		resp := plain(http.StatusUnauthorized, "this egress needs its token, as Authorization: Bearer TOKEN")
+	if hash := sha256.Sum256([]byte(req.Header.Bearer())); subtle.ConstantTimeCompare(hash[:], d.tokenHash) != 1 {
+		resp := hop.Text(http.StatusUnauthorized, "this egress needs its token, as Authorization: Bearer TOKEN")
 		resp.Header.Set("WWW-Authenticate", "Bearer")
 		return resp
 	}
@@ -84,9 +82,5 @@ func (d Door) check(req *hop.Request) *hop.Response {
 
 func isLoopback(rawURL string) bool {
 	u, err := url.Parse(rawURL)
-	return err == nil && oauth.IsLoopback(u)
-}
-
-func plain(status int, line string) *hop.Response {
-	return hop.Reply(status, "text/plain; charset=utf-8", []byte(line+"\n"))
+	return err == nil && hop.IsLoopback(u)
 }

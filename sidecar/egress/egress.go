@@ -143,7 +143,7 @@ func (e *Egress) route(ctx context.Context, req *hop.Request, pipe string) *hop.
 	path, query, _ := strings.Cut(req.Path, "?")
 	path = strings.TrimSuffix(path, "/")
 	if err := CheckPath(path); err != nil {
-		return plain(http.StatusNotFound, err.Error())
+		return hop.Text(http.StatusNotFound, err.Error())
 	}
 	if pipe == "" && opensSSE(req) {
 		return e.openSSE(ctx, path, req.Header)
@@ -177,7 +177,7 @@ func (e *Egress) route(ctx context.Context, req *hop.Request, pipe string) *hop.
 			resp, err = e.serveBatch(ctx, r, members)
 		}
 	case m.Method == mcp.MethodOutcome:
-		resp, err = e.outcome(ctx, r)
+		resp, err = e.outcome(ctx, r, path)
 	case path == PathTools:
 		resp, err = e.serveLocal(ctx, r, meshTools{e})
 	case path == PathAll:

@@ -77,7 +77,7 @@ func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop
 		if !slices.Contains(logLevels, level) {
 			return nil, wire.Refuse(wire.InvalidArguments, "level must be one of %s", strings.Join(logLevels, ", "))
 		}
-		e.levels.set(r.ownSession(), level)
+		e.levels.set(r.ownSession(), r.behalf.UserName(), level)
 		return r.Answer(jsonrpc.Object{}), nil
 	case r.Method == mcp.MethodListen && changes && r.Version != "":
 		return all.announce(ctx, r), nil
@@ -98,7 +98,7 @@ func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop
 // forgetClient frees what the egress and its servers hold for a client that has left.
 func (e *Egress) forgetClient(ctx context.Context, id string) {
 	if id != "" {
-		e.levels.set(id, "")
+		e.levels.set(id, "", "")
 		e.sessions.closeIf(context.WithoutCancel(ctx), func(v *conversation) bool { return v.client == id })
 	}
 }

@@ -13,10 +13,13 @@ import (
 )
 
 // outcome answers irca/outcome {name: "node/tool", idempotency_key}, and runs nothing.
-func (e *Egress) outcome(ctx context.Context, r request) (*hop.Response, error) {
+func (e *Egress) outcome(ctx context.Context, r request, path string) (*hop.Response, error) {
 	capability, err := wire.ParseCapability(r.Name)
 	if err != nil {
 		return nil, wire.Refuse(wire.InvalidArguments, "%v", err)
+	}
+	if r.behalf.User && path != PathTools && path != PathAll && path != PathTools+"/"+capability.Node {
+		return nil, wire.Absent(r.Name, "") // the user's token may be for this endpoint alone
 	}
 	params := func() jsonrpc.Object { return jsonrpc.Object{}.WithText("name", capability.Name) }
 	d := r.callOf(capability.String(), r.Params.Get("idempotency_key").Text())

@@ -17,8 +17,9 @@ const (
 	handshakeTimeout = 30 * time.Second // which includes the start of a stdio server
 	noticeTimeout    = 2 * time.Second
 
-	maxConversations = 256 // past which the idle ones are closed, oldest first
-	maxSeats         = 8
+	maxConversations     = 256 // past which the idle ones are closed, oldest first
+	maxUserConversations = 32  // past which a user displaces only its own
+	maxSeats             = 8
 )
 
 // A party is whom a session with a legacy server is for. A stdio server does not
@@ -88,7 +89,7 @@ func (e *Egress) join(c *call, target wire.Target) *conversation {
 	defer s.mu.Unlock()
 	p := s.partyOf(c, target)
 	if s.open[p] == nil {
-		s.makeRoom()
+		s.makeRoom(p.user)
 		s.open[p] = &conversation{party: p, plumbing: e.plumbing(target, p.user), opened: make(chan struct{})}
 		go s.handshake(s.open[p])
 	}
@@ -121,13 +122,20 @@ func (s *sessions) partyOf(c *call, target wire.Target) party {
 }
 
 // makeRoom needs s.mu.
-func (s *sessions) makeRoom() {
-	if len(s.open) < maxConversations {
+func (s *sessions) makeRoom(user string) {
+	own := 0
+	for p := range s.open {
+		if user != "" && p.user == user {
+			own++
+		}
+	}
+	hasShare := own >= maxUserConversations
+	if !hasShare && len(s.open) < maxConversations {
 		return
 	}
 	var oldest *conversation
 	for _, v := range s.open {
-		if len(v.calls) == 0 && (oldest == nil || v.lastUsed.Before(oldest.lastUsed)) {
+		if len(v.calls) == 0 && (!hasShare || v.user == user) && (oldest == nil || v.lastUsed.Before(oldest.lastUsed)) {
 			oldest = v
 		}
 	}

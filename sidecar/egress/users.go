@@ -55,10 +55,10 @@ func (d Door) admitUser(ctx context.Context, req *hop.Request) (visitor, *hop.Re
 	public := d.resource.URL()
 	scheme, _, _ := strings.Cut(public, ":")
 	if oauth.Origin(scheme+"://"+req.Host) != public && (!d.isProxied || !isLoopback("//"+req.Host)) {
-		return visitor{}, plain(http.StatusForbidden, "the Host header must be that of "+public)
+		return visitor{}, hop.Text(http.StatusForbidden, "the Host header must be that of "+public)
 	}
 	if origin := req.Header.Get("Origin"); origin != "" && oauth.Origin(origin) != public {
-		return visitor{}, plain(http.StatusForbidden, foreignOrigin)
+		return visitor{}, hop.Text(http.StatusForbidden, foreignOrigin)
 	}
 	user, resp := d.resource.Admit(ctx, req, endpointOf)
 	if resp != nil {
@@ -122,11 +122,15 @@ func (e *Egress) serve(ctx context.Context, req *hop.Request, pipe string) *hop.
 	if user == "" {
 		return e.route(ctx, req, pipe)
 	}
-	if !e.userRequests.Enter(user) {
+	share := e.userRequests.EnterShare(user, func() bool {
+		m, err := mcp.ParseRequest(req)
+		return err == nil && m.WindsDown()
+	})
+	if share == "" {
 		return refuseAny(req, wire.Refuse(wire.RateLimited, "you have %d requests open at this egress; wait for some to finish", maxUserRequests))
 	}
 	resp := e.route(ctx, req, pipe)
-	resp.Body = afterClose{resp.Body, sync.OnceFunc(func() { e.userRequests.Leave(user) })}
+	resp.Body = afterClose{resp.Body, sync.OnceFunc(func() { e.userRequests.Leave(share) })}
 	return resp
 }
 

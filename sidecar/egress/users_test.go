@@ -1,8 +1,11 @@
 package egress
 
 import (
+	"errors"
 	"net"
+	"strconv"
 	"testing"
+	"time"
 
 	"irca/sidecar/oauth"
 )
@@ -47,5 +50,33 @@ func TestAUserHasAShareOfTheQuestions(t *testing.T) {
 	}
 	if !ask("clerk") {
 		t.Error("another user was refused")
+	}
+}
+
+func TestAUserDisplacesOnlyItsOwnSessionsAndLevels(t *testing.T) {
+	s, opened := sessions{open: map[party]*conversation{}}, make(chan struct{})
+	close(opened)
+	var l levels
+	open := func(user string, n int) {
+		p := party{client: user + strconv.Itoa(n), user: user}
+		s.makeRoom(user)
+		s.open[p] = &conversation{party: p, lastUsed: time.Unix(int64(n), 0), opened: opened, err: errors.New("no server to hang up on")}
+		l.set(p.client, user, "debug")
+	}
+	open("clerk", 0)
+	for n := range maxLogLevels {
+		open("teller", n+1)
+	}
+	if s.open[party{client: "clerk0", user: "clerk"}] == nil || len(s.open) != 1+maxUserConversations {
+		t.Errorf("another user's session is gone, or %d are open", len(s.open))
+	}
+	if l.get("clerk0") != "debug" || len(l.bySession) > maxLogLevels {
+		t.Errorf("another user's level is gone, or %d are kept", len(l.bySession))
+	}
+	for n := range maxLogLevels {
+		open("visitor"+strconv.Itoa(n)+"-", n)
+	}
+	if len(s.open) != maxConversations || len(l.bySession) != maxLogLevels {
+		t.Errorf("many users have %d sessions and %d levels", len(s.open), len(l.bySession))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"irca/internal/policy"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
+	"irca/sidecar/ledger"
 	"irca/sidecar/mcp"
 	"irca/xds"
 )
@@ -111,4 +112,14 @@ func (p *Pass) SeesResource(uri string) bool {
 func (p *Pass) SeesTask(id string) (owned, allowed bool) {
 	name, err := p.startedBy(id)
 	return !wire.IsRefusal(err, wire.NotFound), err == nil && p.guard.reachesName(p.guard.State.State(), p, name) == nil
+}
+
+// HearsOfTask reports whether the caller may have news of a task. private is as in ledger.Task.
+// News may come ahead of the answer that starts a task, so that of nobody's passes.
+func (p *Pass) HearsOfTask(id string, private bool) bool {
+	if owned, allowed := p.SeesTask(id); owned || private {
+		return allowed || !owned
+	}
+	holder, err := p.guard.Ledger.HolderOf(p.Owner(), id)
+	return err == nil && holder != ledger.Another
 }

@@ -20,7 +20,8 @@ func (g *Guard) admitUser(p *Pass) error {
 	if !p.Claims.User {
 		return nil
 	}
-	if p.countsForUser = g.userInflight.Enter(p.Owner()); !p.countsForUser {
+	p.userShare = g.userInflight.EnterShare(p.Owner(), func() bool { return p.mcp != nil && p.mcp.WindsDown() })
+	if p.userShare == "" {
 		return wire.Refuse(wire.RateLimited, "you have %d requests open at this instance of %s; wait for some to finish", maxUserInFlight, g.Node)
 	}
 	return nil

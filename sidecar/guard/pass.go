@@ -39,7 +39,7 @@ type Pass struct {
 	findings   []wire.Refusal // of the rules that only record
 	unapproved *wire.Refusal  // for a write that may be repeated, but not run
 
-	countsForUser bool
+	userShare string // that it counts against, if any
 
 	dispatched atomic.Bool
 	charge     *charge
@@ -236,8 +236,8 @@ func (p *Pass) Close() {
 	p.report()
 	p.guard.open.remove(p)
 	p.guard.inflight.Leave(p.peer.Name)
-	if p.countsForUser {
-		p.guard.userInflight.Leave(p.Owner())
+	if p.userShare != "" {
+		p.guard.userInflight.Leave(p.userShare)
 	}
 	if p.IsParent() {
 		p.leave((p.dispatched.Load() || !p.NeedsDispatch()) && p.outcome != outcomeNotSent)

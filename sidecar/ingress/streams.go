@@ -66,9 +66,8 @@ func (in *Ingress) mayHear(pass *guard.Pass, notification jsonrpc.Frame) bool {
 		in.Guard.Freshness.Announce()
 	case method == "notifications/resources/updated":
 		return pass.SeesResource(param("uri"))
-	case method == "notifications/tasks/status":
-		owned, allowed := pass.SeesTask(param("taskId"))
-		return allowed || !owned // news of a task may come ahead of the answer that starts it
+	case method == "notifications/tasks/status", method == "notifications/tasks":
+		return pass.HearsOfTask(param("taskId"), in.PerCaller)
 	}
 	return true
 }

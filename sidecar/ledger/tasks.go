@@ -73,7 +73,7 @@ const (
 	Another
 )
 
-// HolderOf returns whose an id from Keep is.
+// HolderOf returns whose an id is, unless it is Private.
 func (l *Ledger) HolderOf(caller, id string) (holder Holder, err error) {
 	err = l.db.Read(func(tx *sqlite.Tx) error {
 		holder, err = holderOf(tx, caller, id)

@@ -72,6 +72,7 @@ func ParseRequest(req *hop.Request) (*Message, error) {
 		if len(req.Body) > 0 {
 			return m, fault(http.StatusBadRequest, jsonrpc.CodeInvalidRequest, "only POST may have a body")
 		}
+		m.endsSession = req.Method == http.MethodDelete
 	default:
 		return m, fault(http.StatusMethodNotAllowed, jsonrpc.CodeInvalidRequest, "MCP uses POST, GET and DELETE")
 	}

@@ -41,6 +41,8 @@ type Message struct {
 	Name    string // params.name, uri or taskId, as the method has it
 	Version string // from _meta; empty in the legacy era
 	Subjects
+
+	endsSession bool // it is a DELETE
 }
 
 // Arguments returns params.arguments.
@@ -51,6 +53,11 @@ func (m *Message) Meta() strictjson.Value { return m.Params.Get("_meta") }
 
 // IsRequest reports whether the message expects an answer.
 func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
+
+// WindsDown reports whether the message helps work under way to end: a response, a cancellation or a DELETE.
+func (m *Message) WindsDown() bool {
+	return m.endsSession || m.Method == "" && m.ID != nil || m.Method == MethodCancelled
+}
 
 // Parse reads a client's message. With an error it still returns what is needed
 // to address the refusal: the id, if one can be made out.

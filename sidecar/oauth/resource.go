@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -60,12 +59,7 @@ func (c Config) Validate() error {
 // parseSecure reports whether nobody on the network can read or change what is sent to a URL.
 func parseSecure(rawURL string) (*url.URL, bool) {
 	u, err := url.Parse(rawURL)
-	return u, err == nil && u.Hostname() != "" && u.User == nil && u.Fragment == "" && (u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u))
-}
-
-// IsLoopback reports whether u names this host.
-func IsLoopback(u *url.URL) bool {
-	return strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback()
+	return u, err == nil && u.Hostname() != "" && u.User == nil && u.Fragment == "" && (u.Scheme == "https" || u.Scheme == "http" && hop.IsLoopback(u))
 }
 
 // canonical returns a secure URL in lower case up to its path, and without a default port or a final slash. Any other gives "".
@@ -121,19 +115,19 @@ func (r *Resource) Admit(ctx context.Context, req *hop.Request, endpointOf func(
 	path, _, _ := strings.Cut(req.Path, "?")
 	if below, ok := strings.CutPrefix(strings.TrimSuffix(path, "/"), metadataPath); ok && req.Method == http.MethodGet {
 		if below != endpointOf(below) {
-			return nil, text(http.StatusNotFound, "there is no such resource")
+			return nil, hop.Text(http.StatusNotFound, "there is no such resource")
 		}
 		return nil, r.metadata(below)
 	}
 	endpoint := endpointOf(path)
-	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
-	if req.Header.Delete("Authorization"); !strings.EqualFold(scheme, "Bearer") {
+	token := req.Header.Bearer()
+	if req.Header.Delete("Authorization"); token == "" {
 		return nil, r.challenge(http.StatusUnauthorized, endpoint, "", "this egress needs an access token, as Authorization: Bearer TOKEN")
 	}
-	user, granted, err := r.verify(ctx, strings.TrimSpace(token), endpoint)
+	user, granted, err := r.verify(ctx, token, endpoint)
 	switch {
 	case errors.Is(err, errNoKeys): // a 401 would send the user to log in again, which could not help
-		resp := text(http.StatusServiceUnavailable, err.Error())
+		resp := hop.Text(http.StatusServiceUnavailable, err.Error())
 		resp.Header.Set("Retry-After", fmt.Sprint(minFetchInterval.Seconds()))
 		return nil, resp
 	case err != nil:
@@ -163,11 +157,7 @@ func (r *Resource) challenge(status int, endpoint, code, description string) *ho
 	if code != "" {
 		value += fmt.Sprintf(", error=%q, error_description=%q", code, description)
 	}
-	resp := text(status, description)
+	resp := hop.Text(status, description)
 	resp.Header.Set("WWW-Authenticate", value)
 	return resp
-}
-
-func text(status int, line string) *hop.Response {
-	return hop.Reply(status, "text/plain; charset=utf-8", []byte(line+"\n"))
 }

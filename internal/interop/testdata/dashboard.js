@@ -206,6 +206,7 @@ test("what waits shows a command that works, and no arguments", async () => {
   await page.locator(".item:has-text('shop/refund') button[aria-label='Copy irca approve']").click();
   assert.doesNotMatch(await page.content(), /4111/);
   shell(await page.evaluate(() => navigator.clipboard.readText()));
+  await page.mouse.move(0, 0); // cards hold still under the pointer
   await page.locator(".item", { hasText: "shop/refund" }).waitFor({ state: "detached" });
 
   const words = ["", "a b", "it's", "$(echo run)", "`echo run`", "a\\", "!x", "~", "*", "{a,b}", "=ls", "a\nb", "é'\u202eab", given.hostileText];

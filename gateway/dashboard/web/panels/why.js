@@ -19,7 +19,10 @@ async function explanation(id) {
   if (last.id !== id) last = { id, searches: 0, due: true };
   const search = last;
   if (search.due && search.searches++ < MAX_SEARCHES) [search.due, search.answer] = [false, get("api/why", { id })];
-  const answer = await search.answer;
+  const answer = await search.answer.catch((error) => {
+    search.due = true;
+    throw error;
+  });
   search.due = answer.chain?.some(isOpen);
   return answer;
 }
