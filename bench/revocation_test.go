@@ -98,7 +98,7 @@ func untilRevoked(ctx context.Context, probe call, ingress hop.Handler) error {
 // A fleet is enrolled nodes that follow the gateway as sidecars do, but from this process.
 type fleet struct {
 	nodes   []*meshtest.Client
-	changes chan time.Time // when a node got its first state, or gained or lost the denial
+	changes chan time.Time // when a node gained or lost the denial
 }
 
 func startFleet(b *testing.B, m *meshtest.Mesh, size int, denial wire.Denial) fleet {
@@ -109,21 +109,28 @@ func startFleet(b *testing.B, m *meshtest.Mesh, size int, denial wire.Denial) fl
 		f.nodes[i] = m.Enrol(fmt.Sprint("worker-", i))
 		return nil
 	})
-	for _, node := range f.nodes {
-		first, had := true, false
+	// A few connect at a time: thousands of handshakes at once, on the gateway's own cores, would time out.
+	inParallel(b, busy, size, func(_ context.Context, _, i int) error {
+		had, connected := false, make(chan struct{})
 		client := &xds.Client{
-			Address: m.Address, TLS: node.TLS(), Boot: wire.NewID(),
+			Address: m.Address, TLS: f.nodes[i].TLS(), Boot: wire.NewID(),
 			Holder: xds.NewHolder(), Now: time.Now, Logger: slog.Default(),
+			Connected: sync.OnceFunc(func() { close(connected) }),
 			Applied: func(s *xds.State) {
-				if has := s.Denials.Has(denial.Kind, denial.Name); first || has != had {
-					first, had = false, has
+				if has := s.Denials.Has(denial.Kind, denial.Name); has != had {
+					had = has
 					f.changes <- time.Now()
 				}
 			},
 		}
 		running.Go(func() { client.Run(b.Context()) })
-	}
-	f.await(b)
+		select {
+		case <-connected:
+			return nil
+		case <-time.After(meshtest.Patience):
+			return fmt.Errorf("node %d of %d got no state", i+1, size)
+		}
+	})
 	return f
 }
 
