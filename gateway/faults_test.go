@@ -44,6 +44,8 @@ func newRig(t *testing.T) *rig {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	g := &gateway{Config: config}
+	g.observer, err = newObserver(t.Context(), config)
+	check(t, err)
 	check(t, g.open(file, listener.Addr().(*net.TCPAddr)))
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)

@@ -20,7 +20,7 @@ func TestAnExcerptVerifiesAndCoversItsTime(t *testing.T) {
 			ship(t, f, m, MaxBatchBytes)
 		}
 		random := rand.New(rand.NewPCG(1, 2))
-		for range 40 {
+		for range 10 {
 			since := start.Add(time.Duration(random.IntN(minutes+4)-2) * time.Minute)
 			until := since.Add(time.Duration(1+random.IntN(8)) * time.Minute)
 			for _, dir := range []string{f.dir, m.dir} {

@@ -140,6 +140,7 @@ func TestEachClaimIsSignedAndEnforced(t *testing.T) {
 		"chain_deadline":    {"2100-01-01T00:00:00Z", wire.DETInvalid},
 		"approval_id":       {wire.NewID(), wire.ApprovalRequired},
 		"actor":             {"teller", notChecked},
+		"user":              {true, wire.DETInvalid}, // it needs an actor
 		"min_trust":         {"internal", wire.PolicyDenied},
 		"purpose":           {"a gift", notChecked},
 	}

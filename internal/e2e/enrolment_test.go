@@ -178,7 +178,7 @@ func TestEnrolmentDemandsProofOfTheKey(t *testing.T) {
 
 func TestGatewayRoutesNeedTheRightCertificate(t *testing.T) {
 	t.Parallel()
-	m := meshtest.Start(t, bankPolicy)
+	m := meshtest.Start(t, bankPolicy+"operators: {agent: {rights: [view, enrol]}}\n")
 	node := m.Enrol("agent")
 	operators := certificateFrom(t, gatewayKeyring(t, m).Issuer, ca.Subject{Kind: identity.Operator, Name: "agent"}, time.Now())
 	anonymous, operator := presenting(t, node, tls.Certificate{}), presenting(t, node, operators)

@@ -111,7 +111,9 @@ func TestOnlyTheOperatorGrants(t *testing.T) {
 
 		b.SetPolicy(bankPolicy + "  intruder: {channels: [finance]}\n")
 		intruder.Call("bank/score", "{}").MustBeOK(t)
-		mustReachServer(t, server, clerk, clerk.Permit("intruder", "score", "{}"))
+		if clerk.Present(clerk.Permit("intruder", "score", "{}")).MustBeOK(t); requestsSeen(server) != 1 {
+			t.Error("once the policy grants the channel, a call does not reach its server")
+		}
 	})
 }
 
