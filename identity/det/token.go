@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"aidanwoods.dev/go-paseto"
 	"golang.org/x/crypto/blake2b"
 
 	"irca/internal/strictjson"
@@ -48,18 +47,18 @@ func footerFor(keyID string) []byte { return []byte(`{"kid":"` + keyID + `"}`) }
 
 // A Signer mints tokens. It is safe for concurrent use.
 type Signer struct {
-	key    paseto.V4AsymmetricSecretKey
+	key    ed25519.PrivateKey // nil if it was malformed
 	keyID  string
-	keyErr error
+	footer []byte
 }
 
 // NewSigner returns a signer for key. If key is malformed, Sign says so.
 func NewSigner(key ed25519.PrivateKey) *Signer {
-	secret, err := paseto.NewV4AsymmetricSecretKeyFromEd25519(key)
-	if err != nil {
-		return &Signer{keyErr: fmt.Errorf("det: signing key: %w", err)}
+	if len(key) != ed25519.PrivateKeySize || !key.Equal(ed25519.NewKeyFromSeed(key.Seed())) {
+		return new(Signer)
 	}
-	return &Signer{key: secret, keyID: KeyID(secret.Public().ExportBytes())}
+	keyID := KeyID(key.Public().(ed25519.PublicKey))
+	return &Signer{key: slices.Clone(key), keyID: keyID, footer: footerFor(keyID)}
 }
 
 // KeyID returns the id by which the signer's tokens name their key.
@@ -68,18 +67,15 @@ func (s *Signer) KeyID() string { return s.keyID }
 // Sign returns a token for c, with its times rounded down to the second. It
 // refuses claims that Verify would refuse.
 func (s *Signer) Sign(c *Claims) (string, error) {
-	if s.keyErr != nil {
-		return "", s.keyErr
+	if s.key == nil {
+		return "", errors.New("det: the signing key is not an Ed25519 key")
 	}
 	payload, err := c.encode()
 	if err != nil {
 		return "", fmt.Errorf("det: %w", err)
 	}
-	unsigned, err := paseto.NewTokenFromClaimsJSON(payload, footerFor(s.keyID))
-	if err != nil {
-		return "", fmt.Errorf("det: %w", err)
-	}
-	token := unsigned.V4Sign(s.key, nil)
+	signature := ed25519.Sign(s.key, parts{payload: payload, footer: s.footer}.signedBytes())
+	token := tokenPrefix + base64url.EncodeToString(append(payload, signature...)) + "." + base64url.EncodeToString(s.footer)
 	if len(token) > MaxTokenLength {
 		return "", errTooLong
 	}
@@ -114,8 +110,6 @@ func (k Keys) Verify(token string) (*Claims, error) {
 	if !known {
 		return nil, errors.New("det: the token does not name a known key")
 	}
-	// go-paseto cannot verify without also decoding the claims, which is slow
-	// and hides duplicates. The tests hold this check to agree with it.
 	if !ed25519.Verify(key, t.signedBytes(), t.signature) {
 		return nil, errors.New("det: bad signature")
 	}
@@ -160,8 +154,9 @@ func split(token string) (parts, error) {
 	return parts{body[:end], body[end:], footer}, nil
 }
 
-// signedBytes returns PASETO's pre-authentication encoding of the token, whose
-// last piece is the empty implicit assertion.
+// signedBytes returns PASETO's pre-authentication encoding of the token, whose last piece
+// is the empty implicit assertion. go-paseto neither signs nor verifies without decoding the
+// claims, which is slow and hides duplicates, so it serves as the tests' second opinion.
 func (t parts) signedBytes() []byte {
 	pieces := [][]byte{[]byte(tokenPrefix), t.payload, t.footer, nil}
 	signed := make([]byte, 0, 8*(1+len(pieces))+len(tokenPrefix)+len(t.payload)+len(t.footer))

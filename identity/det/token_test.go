@@ -147,6 +147,16 @@ func goPasetoVerifies(token string) bool {
 	})
 }
 
+func TestGoPasetoVerifiesWhatSignMakes(t *testing.T) {
+	for _, purpose := range []string{"", "a", "ab", `Müller <"😀">`} { // each length of padding
+		c := testClaims()
+		c.Purpose = purpose
+		if token := must(NewSigner(testKey(1)).Sign(c)); !goPasetoVerifies(token) {
+			t.Errorf("go-paseto refuses %s", token)
+		}
+	}
+}
+
 func FuzzVerify(f *testing.F) {
 	keys := testKeys()
 	for _, c := range loadVectors(f).Tokens {
