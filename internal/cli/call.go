@@ -18,9 +18,9 @@ import (
 func callCommand(sys System) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "call NODE/NAME [JSON] --egress ADDR",
-		Short: "Call a tool",
-		Long: `Call a tool with a JSON object of arguments, or with "-" to read one from standard input.
-The exit status is 1 if the mesh refuses the call or the tool reports an error.`,
+		Short: "Call a tool or an agent",
+		Long: `Call a tool, or an agent as NODE/agent, with a JSON object of arguments, or with "-" to read one
+from standard input. The exit status is 1 if the mesh refuses the call or the tool reports an error.`,
 		Example: `  irca call bank/fetch_score '{"customer_id": 882}' --egress 127.0.0.1:8472`,
 		Args:    cobra.RangeArgs(1, 2),
 	}

@@ -60,8 +60,8 @@ func newRoot(sys System) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "irca",
 		Short: "A zero-trust mesh for AI agents",
-		Long: `irca lets agents find and call MCP tools that they were never configured for, and
-proves that each call was allowed, unaltered and run once. Neither end changes its code.
+		Long: `irca lets agents find and call MCP tools and A2A agents that they were never configured for,
+and proves that each call was allowed, unaltered and run once. Neither end changes its code.
 
 Start with "irca demo". Every flag can also be set as a variable: --data is IRCA_DATA.`,
 		Version:       version.String(),

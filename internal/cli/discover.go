@@ -16,7 +16,7 @@ import (
 func discoverCommand(sys System) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "discover INTENT --egress ADDR",
-		Short:   "Find the tools that fit an intent",
+		Short:   "Find the tools and agents that fit an intent",
 		Example: `  irca discover "credit score of a customer" --egress 127.0.0.1:8472`,
 		Args:    cobra.MinimumNArgs(1),
 	}

@@ -21,7 +21,7 @@ func revokeCommand(sys System) *cobra.Command {
   det JTI|TOKEN         one token
   instance ID           one sidecar, as caller and as server, or one key of an operator
   node NAME             all its instances; their keys never work again
-  capability NODE/NAME  one tool, for every caller
+  capability NODE/NAME  one tool or agent, for every caller
   role NAME             the role no longer counts for anyone
   channel NAME          nor does the channel
   tenant NAME           every call in the tenant

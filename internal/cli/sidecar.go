@@ -20,8 +20,9 @@ func sidecarCommand(sys System) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sidecar --node NODE --gateway URL --data DIR [flags] [-- COMMAND...]",
 		Short: "Run one instance of a node, beside its server or agent",
-		Long: `Run one instance of a node. As an ingress it protects an MCP server; as an egress it gives
-an agent the mesh's tools. It can be both. The first start needs --join; later ones need no token.`,
+		Long: `Run one instance of a node. As an ingress it protects an MCP server or an A2A agent; as an egress it
+gives an agent the mesh's tools and agents. It can be both. The first start needs --join, unless
+Kubernetes or SPIRE vouches for the node; later ones need no token.`,
 		Example: `  # protect an HTTP server
   irca sidecar --node bank --gateway https://127.0.0.1:8470 --data bank --join "$TOKEN" \
     --listen 127.0.0.1:8471 --upstream http://127.0.0.1:8000/mcp
@@ -32,7 +33,10 @@ an agent the mesh's tools. It can be both. The first start needs --join; later o
   # protect a remote server, whose token only this sidecar has
   irca sidecar --node crm ... --listen 127.0.0.1:8474 --upstream https://crm.example/mcp --bearer-file token
 
-  # serve an agent at http://127.0.0.1:8472/mcp
+  # protect an A2A agent
+  irca sidecar --node compliance ... --listen 127.0.0.1:8475 --upstream http://127.0.0.1:9999 --protocol a2a
+
+  # serve an agent at http://127.0.0.1:8472/mcp, and at /a2a/NODE
   irca sidecar --node credit-agent ... --egress 127.0.0.1:8472`,
 	}
 	configure := sidecarFlags(cmd, sys)
@@ -63,7 +67,7 @@ func sidecarFlags(cmd *cobra.Command, sys System) func(args []string) (sidecar.C
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&config.Node, "node", "", "`name` of the node in the policy (also IRCA_NODE_ID)")
-	flags.StringVar(&config.Gateway, "gateway", "", "`URL` of the gateway (also BFA_GATEWAY_URL)")
+	flags.StringVar(&config.Gateway, "gateway", "", "`URL` of the gateway, or several with commas between them (also BFA_GATEWAY_URL)")
 	flags.StringVar(&config.JoinToken, "join", "", "`token` from irca join-token, for the first start")
 	attested := attestedFlags(cmd)
 	flags.StringSliceVar(&config.Channels, "channels", nil, "use only these of the `channels` that the policy grants")
