@@ -201,15 +201,15 @@ func TestOutsideClientsNeedAToken(t *testing.T) {
 
 	t.Run("the token goes no further", func(t *testing.T) {
 		signature := teller.token[strings.LastIndex(teller.token, ".")+1:]
-		seen := p.Log() + ingress.Log() + m.Gateway.Log() + fmt.Sprint(server.Calls())
+		seen := []byte(p.Log() + ingress.Log() + m.Gateway.Log() + fmt.Sprint(server.Calls()))
 		for _, dir := range []string{p.Data, ingress.Data, m.Data} {
 			mustDo(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
 				text, _ := os.ReadFile(path) // of what is a file
-				seen += string(text)
+				seen = append(seen, text...)
 				return nil
 			}))
 		}
-		if strings.Contains(seen, signature) || !strings.Contains(seen, `"actor":"teller"`) {
+		if strings.Contains(string(seen), signature) || !strings.Contains(string(seen), `"actor":"teller"`) {
 			t.Error("the token was passed on, logged or stored, or the logs were not read")
 		}
 	})

@@ -12,7 +12,7 @@ import (
 	"irca/sidecar/mcp"
 )
 
-// SeekingHeader, on a send, tells an ingress that its context exists, so that it is not to begin one.
+// SeekingHeader on a send tells an ingress that its context exists, so that it is not to begin one.
 // On a request for the card, it asks instead whether the instance has what it names: a Sought, URL-encoded.
 const SeekingHeader = "Irca-Seeking"
 
