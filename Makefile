@@ -74,7 +74,7 @@ lint: .venv/.interop
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict $(PYTHON_SOURCE)
-	.venv/bin/mypy --strict --ignore-missing-imports bench/peers.py bench/tenuo/check.py bench/fastmcp/shop.py
+	.venv/bin/mypy --strict --ignore-missing-imports --no-namespace-packages bench/peers.py bench/tenuo/check.py bench/fastmcp/shop.py
 
 release:
 	packaging/release "$(VERSION)" dist
