@@ -97,6 +97,8 @@ func explainIssue(issue *cel.Error) error {
 	fix := `write CEL, as in args.amount <= 100 && args.currency == "EUR"`
 	if strings.HasPrefix(what, "undeclared reference") {
 		fix = "use args.NAME, or caller.node, .tenant, .channel, .roles, .actor or .purpose, and put text in quotes"
+	} else if strings.Contains(what, noBreakSpace) {
+		what, fix = "a no-break space (U+00A0)", "retype it as a plain space"
 	}
 	return fmt.Errorf("%.200s, at column %d of the expression; %s", strings.Join(strings.Fields(what), " "), max(issue.Location.Column(), 0)+1, fix)
 }
