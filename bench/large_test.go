@@ -3,11 +3,8 @@ package bench
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"net/http"
-	"net/http/httptest"
 	"slices"
-	"strings"
 	"testing"
 
 	"irca/internal/meshtest"
@@ -18,18 +15,10 @@ import (
 // BenchmarkLargeResult shows what one large result adds to each sidecar's peak memory.
 func BenchmarkLargeResult(b *testing.B) {
 	text := bytes.Repeat([]byte("0123456789abcdef"), scaled(50<<20)/16)
-	small := meshtest.NewServer(b, shopTools()...)
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get(mcp.MethodHeader) != mcp.MethodCallTool {
-			small.ServeHTTP(w, r)
-			return
-		}
-		body, _ := io.ReadAll(r.Body)
-		request, _ := strictjson.Parse(body)
+	upstream := startShopWith(b, func(w http.ResponseWriter, _ *http.Request, request strictjson.Value) {
 		w.Header().Set("Content-Type", mcp.JSON)
 		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete","content":[{"type":"text","text":"%s"}]}}`, request.Get("id").Raw(), text)
-	}))
-	b.Cleanup(upstream.Close)
+	})
 
 	t := newTable(b, fmt.Sprintf("Peak resident MB, before and after one write with a result of %d MiB", len(text)>>20),
 		"way in", "egress before", "after", "ingress before", "after")
@@ -41,7 +30,7 @@ func BenchmarkLargeResult(b *testing.B) {
 		through func(shop, *testing.B, string, func(int) []call) subject
 		call    call
 	}{{"/mcp/NODE", shop.through, direct}, {"call_tool", shop.through, wrapped}, {"call_tool on stdio", shop.throughStdio, wrapped}} {
-		s := way.through(startShop(b, strings.TrimPrefix(upstream.URL, "http://")), b, way.name, nil)
+		s := way.through(startShop(b, upstream), b, way.name, nil)
 		peak := func(role string) float64 {
 			return s.processes[slices.IndexFunc(s.processes, func(p process) bool { return p.role == role })].megabytes(b, peakResident)
 		}

@@ -4,12 +4,17 @@ import (
 	"bytes"
 	"fmt"
 	"hash/crc32"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"irca/internal/meshtest"
+	"irca/internal/strictjson"
+	"irca/sidecar/mcp"
 )
 
 const shopPolicy = `
@@ -107,4 +112,20 @@ func (s shop) through(b *testing.B, name string, prepare func(int) []call) subje
 
 func (s shop) path(egress process) []process {
 	return []process{egress, measured("gateway", s.Gateway), measured("ingress", s.ingress.Process)}
+}
+
+// startShopWith starts a server that lists the shop's tools, and leaves each call of one to answer.
+func startShopWith(b *testing.B, answer func(w http.ResponseWriter, r *http.Request, request strictjson.Value)) (address string) {
+	lister := meshtest.NewServer(b, shopTools()...)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get(mcp.MethodHeader) != mcp.MethodCallTool {
+			lister.ServeHTTP(w, r)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		request, _ := strictjson.Parse(body)
+		answer(w, r, request)
+	}))
+	b.Cleanup(server.Close)
+	return server.Listener.Addr().String()
 }

@@ -9,7 +9,6 @@ import (
 	"hash/crc32"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -74,14 +73,7 @@ func BenchmarkOpenStreams(b *testing.B) {
 
 // startStreamer starts a shop that reports progress on each call, and answers one for each signal.
 func startStreamer(b *testing.B, finish <-chan struct{}) (address string) {
-	lister := meshtest.NewServer(b, shopTools()...)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get(mcp.MethodHeader) != mcp.MethodCallTool {
-			lister.ServeHTTP(w, r)
-			return
-		}
-		body, _ := io.ReadAll(r.Body)
-		request, _ := strictjson.Parse(body)
+	return startShopWith(b, func(w http.ResponseWriter, r *http.Request, request strictjson.Value) {
 		w.Header().Set("Content-Type", mcp.EventStream)
 		fmt.Fprint(w, `data: {"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":1}}`+"\n\n")
 		w.(http.Flusher).Flush()
@@ -91,7 +83,5 @@ func startStreamer(b *testing.B, finish <-chan struct{}) (address string) {
 				request.Get("id").Raw(), crc32.ChecksumIEEE(request.Get("params").Get("arguments").Raw()))
 		case <-r.Context().Done():
 		}
-	}))
-	b.Cleanup(server.Close)
-	return server.Listener.Addr().String()
+	})
 }
