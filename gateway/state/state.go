@@ -38,6 +38,9 @@ type Snapshot struct {
 	rejected                map[[3]string]bool  // by node, name and digest
 }
 
+// Denied returns the denials, sorted by kind, name and node.
+func (s *Snapshot) Denied() []store.Denial { return s.Records }
+
 var errOvertaken = errors.New("another gateway has made a revision")
 
 // A State is safe for concurrent use.

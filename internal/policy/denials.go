@@ -16,6 +16,15 @@ var (
 // Denials is the set of denials in force. Nil denies nothing.
 type Denials map[wire.Denial]struct{}
 
+// NewDenials returns a set of the given denials.
+func NewDenials(denials ...wire.Denial) Denials {
+	set := Denials{}
+	for _, d := range denials {
+		set[d] = struct{}{}
+	}
+	return set
+}
+
 // Has reports whether the thing of that kind and name is revoked.
 func (d Denials) Has(kind wire.Kind, name string) bool { return d.has(kind, name, "") }
 
