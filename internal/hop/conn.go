@@ -36,6 +36,7 @@ type Conn struct {
 	in     *bufio.Reader
 	parser *parser // kept between requests only while it holds bytes of the next
 	watch  watch
+	limit  bodyLimit // of the request that is being read
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -46,6 +47,14 @@ type Conn struct {
 	accepting sync.Mutex // held during Accept; guards accepted
 	accepted  bool
 }
+
+type bodyLimit struct {
+	bytes    int
+	tooLarge func() *Response
+}
+
+// LimitBody lets Screen replace MaxBody and TooLarge for the request that it has.
+func (c *Conn) LimitBody(bytes int, tooLarge func() *Response) { c.limit = bodyLimit{bytes, tooLarge} }
 
 type connKey struct{}
 
@@ -64,6 +73,9 @@ func (c *Conn) RemoteAddr() net.Addr { return c.raw.RemoteAddr() }
 
 func newConn(s *Server, raw net.Conn) *Conn {
 	c := &Conn{server: s, raw: raw, stream: raw}
+	if secure, ok := raw.(*tls.Conn); ok { // the listener has made the handshake
+		c.raw, c.tls = secure.NetConn(), new(secure.ConnectionState())
+	}
 	c.watch.conn = c
 	c.ctx, c.cancel = context.WithCancel(context.WithValue(context.Background(), connKey{}, c))
 	c.idle.Store(true)
@@ -175,7 +187,7 @@ func (c *Conn) refuse(cause error) {
 	} else if screened, ok := errors.AsType[screenedError](cause); ok {
 		resp = screened.Response
 	} else if errors.Is(cause, fasthttp.ErrBodyTooLarge) {
-		resp = c.server.config.TooLarge()
+		resp = c.limit.tooLarge()
 	} else if errors.Is(cause, os.ErrDeadlineExceeded) {
 		resp = plain(http.StatusRequestTimeout)
 	}

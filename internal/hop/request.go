@@ -41,6 +41,7 @@ func (c *Conn) readRequest() (*Request, style, error) {
 	}
 	p, head := c.parser, &c.parser.request.Header
 
+	c.LimitBody(c.server.config.MaxBody, c.server.config.TooLarge)
 	c.readWithin(c.server.timeouts.head)
 	if err := head.Read(p.in); err != nil {
 		return nil, style{}, err
@@ -75,7 +76,7 @@ func (c *Conn) readRequest() (*Request, style, error) {
 }
 
 func (c *Conn) readBody(p *parser) ([]byte, error) {
-	limit, length := c.server.config.MaxBody, p.request.Header.ContentLength()
+	limit, length := c.limit.bytes, p.request.Header.ContentLength()
 	if length > limit {
 		return nil, fasthttp.ErrBodyTooLarge
 	}

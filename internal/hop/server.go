@@ -38,7 +38,7 @@ type ServerConfig struct {
 	// Handler's context ends when the client leaves or the response is over.
 	// An error from it is logged and answered with 502.
 	Handler Handler
-	// TLS is nil for plain HTTP.
+	// TLS is nil for plain HTTP, and for a listener that makes the handshakes itself.
 	TLS *tls.Config
 	// MaxBody bounds a request's body. The default is 4 MiB.
 	MaxBody int
