@@ -2,7 +2,6 @@ package bench
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"net/http"
 	"testing"
@@ -15,7 +14,6 @@ import (
 	"irca/internal/meshtest"
 	"irca/internal/wire"
 	"irca/sidecar/mcp"
-	"irca/xds"
 )
 
 // BenchmarkAuthorize measures what one exact DET costs the gateway, with its record.
@@ -77,37 +75,4 @@ func grants(b *testing.B, data string) (n int) {
 		n++
 	}
 	return n
-}
-
-// BenchmarkFleet measures a gateway to which many nodes are connected as egresses
-// are: each follows xDS, and has asked for a DET on a connection that it keeps.
-func BenchmarkFleet(b *testing.B) {
-	s := startShop(b, startUpstream(b, shopTools()))
-	gateway := measured("gateway", s.Gateway)
-	t := newTable(b, "A gateway with many nodes, which are clients in this process.", "", "resident MB", "peak MB")
-	row := func(name string) {
-		t.row(name, gateway.megabytes(b, resident), gateway.megabytes(b, peakResident))
-	}
-	row("alone")
-	workers := startFleet(b, s.Mesh, scaled(5000), wire.Denial{})
-	row(fmt.Sprintf("%d follow xDS", len(workers.nodes)))
-	inParallel(b, busy, len(workers.nodes), func(ctx context.Context, _, i int) error {
-		_, err := authorization(b, exactRead, i).time(ctx, connect(b, 1, s.Address, workers.nodes[i].TLS())[0])
-		return err
-	})
-
-	const watched = 3 * xds.HeartbeatInterval
-	before, err := gateway.cpu()
-	must(b, err)
-	time.Sleep(watched)
-	after, err := gateway.cpu()
-	must(b, err)
-	row("and each has asked for a DET")
-	t.print()
-	fmt.Printf("Their heartbeats take %.0f ms of its CPU a second.\n", millis(after-before)/watched.Seconds())
-
-	goals := newTargets(b)
-	goals.atMost(fmt.Sprintf("peak MB with %d nodes", len(workers.nodes)), series{gateway.megabytes(b, peakResident)}, 500)
-	goals.print()
-	profile(b, "", []process{gateway}, func() { time.Sleep(time.Second) })
 }

@@ -3,8 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"irca/internal/meshtest"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
-	"irca/xds"
 )
 
 // probePause keeps the probe from taking a core, and is the resolution of its measure.
@@ -46,13 +43,13 @@ func BenchmarkRevocation(b *testing.B) {
 		})
 		s.Post(wire.PathRevoke, request, new(wire.Change))
 		answered = append(answered, millis(time.Since(start)))
-		everywhere = append(everywhere, millis(workers.await(b).Sub(start)))
+		everywhere = append(everywhere, millis(workers.await(b, workers.changes).Sub(start)))
 		must(b, probing.Wait())
 
 		undo := request
 		undo.WaitMillis = meshtest.Patience.Milliseconds()
 		s.Post(wire.PathUnrevoke, undo, new(wire.Change))
-		workers.await(b)
+		workers.await(b, workers.changes)
 	}
 	before, err := gateway.cpu()
 	must(b, err)
@@ -93,59 +90,4 @@ func untilRevoked(ctx context.Context, probe call, ingress hop.Handler) error {
 		}
 		return nil
 	}
-}
-
-// A fleet is enrolled nodes that follow the gateway as sidecars do, but from this process.
-type fleet struct {
-	nodes   []*meshtest.Client
-	changes chan time.Time // when a node gained or lost the denial
-}
-
-func startFleet(b *testing.B, m *meshtest.Mesh, size int, denial wire.Denial) fleet {
-	f := fleet{make([]*meshtest.Client, size), make(chan time.Time, size)}
-	var running sync.WaitGroup
-	b.Cleanup(running.Wait)
-	inParallel(b, busy, size, func(_ context.Context, _, i int) error {
-		f.nodes[i] = m.Enrol(fmt.Sprint("worker-", i))
-		return nil
-	})
-	// A few connect at a time: thousands of handshakes at once, on the gateway's own cores, would time out.
-	inParallel(b, busy, size, func(_ context.Context, _, i int) error {
-		had, connected := false, make(chan struct{})
-		client := &xds.Client{
-			Address: m.Address, TLS: f.nodes[i].TLS(), Boot: wire.NewID(),
-			Holder: xds.NewHolder(), Now: time.Now, Logger: slog.Default(),
-			Connected: sync.OnceFunc(func() { close(connected) }),
-			Applied: func(s *xds.State) {
-				if has := s.Denials.Has(denial.Kind, denial.Name); has != had {
-					had = has
-					f.changes <- time.Now()
-				}
-			},
-		}
-		running.Go(func() { client.Run(b.Context()) })
-		select {
-		case <-connected:
-			return nil
-		case <-time.After(meshtest.Patience):
-			return fmt.Errorf("node %d of %d got no state", i+1, size)
-		}
-	})
-	return f
-}
-
-// await waits for a change at every node, and returns the time of the last.
-func (f fleet) await(b *testing.B) (last time.Time) {
-	giveUp := time.After(meshtest.Patience)
-	for heard := range f.nodes {
-		select {
-		case at := <-f.changes:
-			if at.After(last) {
-				last = at
-			}
-		case <-giveUp:
-			b.Fatalf("only %d of %d nodes got the change", heard, len(f.nodes))
-		}
-	}
-	return last
 }
