@@ -1,9 +1,9 @@
 package strictjson
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -15,8 +15,8 @@ func (v Value) AppendCanonical(dst []byte) []byte {
 	case Number:
 		return appendNumber(dst, v.Raw())
 	case String:
-		if bytes.IndexByte(v.Raw(), '\\') >= 0 {
-			return AppendQuote(dst, v.unquoted())
+		if v.doc.extents[v.index].next == otherEscapes {
+			return appendRespelt(dst, v.Raw())
 		}
 	case Array:
 		return v.appendArray(dst)
@@ -26,40 +26,78 @@ func (v Value) AppendCanonical(dst []byte) []byte {
 	return append(dst, v.Raw()...)
 }
 
+// appendRespelt appends a quoted string with only the escapes that it needs.
+func appendRespelt(dst, quoted []byte) []byte {
+	for i := 0; ; {
+		next := skipPlain(quoted, i+1)
+		dst = append(dst, quoted[i:next]...)
+		for i = next; quoted[i] == '\\'; i = next {
+			var r rune
+			if r, next = unescape(quoted, i); r >= ' ' && r != '"' && r != '\\' {
+				dst = utf8.AppendRune(dst, r)
+			} else if quoted[i+1] != 'u' {
+				dst = append(dst, '\\', quoted[i+1])
+			} else {
+				escaped := AppendQuote(make([]byte, 0, 8), []byte{byte(r)})
+				dst = append(dst, escaped[1:len(escaped)-1]...)
+			}
+		}
+		if i == len(quoted)-1 {
+			return append(dst, '"')
+		}
+	}
+}
+
 func (v Value) appendArray(dst []byte) []byte {
 	dst = append(dst, '[')
 	first := len(dst)
-	c := v.contents(Array)
-	for element := c.next(); element.Exists(); element = c.next() {
+	for c := v.contents(Array); c.more(); {
 		if len(dst) > first {
 			dst = append(dst, ',')
 		}
-		dst = element.AppendCanonical(dst)
+		dst = c.next().AppendCanonical(dst)
 	}
 	return append(dst, ']')
 }
 
 func (v Value) appendObject(dst []byte) []byte {
+	// A member is kept small, and free of pointers, since sorting moves it about.
 	type member struct {
-		name  []byte
-		value Value
+		prefix        uint64 // of its name, which nearly always decides the order
+		offset, index int32
 	}
-	members := make([]member, 0, 8)
-	c := v.contents(Object)
-	for key := c.next(); key.Exists(); key = c.next() {
-		members = append(members, member{key.unquoted(), c.next()})
+	members := make([]member, 0, 16)
+	for c := v.contents(Object); c.more(); {
+		at := c
+		name, _ := c.member()
+		members = append(members, member{namePrefix(name), int32(at.offset), at.index})
 	}
-	slices.SortFunc(members, func(a, b member) int { return CompareNames(a.name, b.name) })
+	at := func(m member) *cursor { return &cursor{v.doc, int(m.offset), m.index} }
+	slices.SortFunc(members, func(a, b member) int {
+		if a.prefix != b.prefix {
+			return cmp.Compare(a.prefix, b.prefix)
+		}
+		return CompareNames(at(a).next().Bytes(), at(b).next().Bytes())
+	})
 
 	dst = append(dst, '{')
 	for i, m := range members {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = append(AppendQuote(dst, m.name), ':')
-		dst = m.value.AppendCanonical(dst)
+		c := at(m)
+		dst = append(c.next().AppendCanonical(dst), ':')
+		dst = c.next().AppendCanonical(dst)
 	}
 	return append(dst, '}')
+}
+
+// namePrefix returns a number that orders names as far as their first bytes do.
+func namePrefix(name []byte) (prefix uint64) {
+	for i, c := range name[:min(len(name), 7)] {
+		prefix |= uint64(utf16Rank(c)) << (54 - 9*i)
+	}
+	return prefix
 }
 
 // CompareNames orders valid UTF-8 names as the canonical form does: by their

@@ -132,6 +132,8 @@ func benchmarkInputs(b *testing.B, run func(*testing.B, []byte)) {
 		{"small", `{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"transfer","arguments":{"to":"ACC-882","amount":120.5,"currency":"EUR"}}}`},
 		{"4MiB-string", `"` + repeat("abcd") + `"`},
 		{"4MiB-escapes", `"` + repeat(`a \"line\"\n`) + `"`},
+		{"4MiB-unicode", `"` + repeat(`\u4f60\u597d, caf\u00e9 `) + `"`},
+		{"4MiB-floats", `[` + repeat("0.0123456789,-12.5,1e-7,") + `0]`},
 		{"4MiB-zeros", `[` + repeat("0,") + `0]`},
 		{"4MiB-records", `[` + repeat(`{"name":"Ada","id":882,"tags":["x"]},`) + `0]`},
 		{"4MiB-wide", `{` + wide.String() + `"":0}`},

@@ -35,6 +35,9 @@ func cutExponent(literal []byte) (mantissa []byte, exponent int) {
 // appendNumber lays out the exact digits of a literal as ECMAScript's
 // Number::toString lays out the shortest digits of a float64.
 func appendNumber(dst, literal []byte) []byte {
+	if isCanonical(literal) {
+		return append(dst, literal...)
+	}
 	mantissa, exponent := cutExponent(literal)
 	negative := mantissa[0] == '-'
 	if negative {
@@ -66,6 +69,23 @@ func appendNumber(dst, literal []byte) []byte {
 	default:
 		return appendWithPoint(dst, digits, point)
 	}
+}
+
+// isCanonical recognises most of the literals that need no new layout.
+func isCanonical(literal []byte) bool {
+	magnitude := literal
+	if literal[0] == '-' {
+		magnitude = literal[1:]
+	}
+	point := skipDigits(magnitude, 0)
+	switch {
+	case point > maxPlainPoint:
+		return false
+	case point == len(magnitude):
+		return string(literal) != "-0"
+	}
+	return magnitude[point] == '.' && skipDigits(magnitude, point+1) == len(magnitude) &&
+		magnitude[len(magnitude)-1] != '0' && !bytes.HasPrefix(magnitude, []byte("0.000000"))
 }
 
 // appendWithPoint appends digits so that n places come before the point.

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"sync"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -39,16 +39,19 @@ type document struct {
 }
 
 type extent struct {
-	end  int32 // offset just past the value
-	next int32 // index of the first extent after the value and its contents
+	end int32 // offset just past the value
+
+	// For an array or object, next is the index of the first extent after its
+	// contents. For a string, it is one of the spellings.
+	next int32
 }
 
-type parser struct {
-	input   bytes.Buffer // jsontext reads this type in place
-	decoder jsontext.Decoder
-}
-
-var parsers = sync.Pool{New: func() any { return new(parser) }}
+// The spellings of a string.
+const (
+	unescaped    = iota
+	shortEscapes // only those that the canonical form has too
+	otherEscapes
+)
 
 // Parse parses one JSON text. It refuses duplicate names, invalid UTF-8, lone
 // surrogates, a byte order mark and trailing data. An error gives the offset,
@@ -63,63 +66,18 @@ func Parse(data []byte) (Value, error) {
 		return Value{}, errorAt(0, errors.New("byte order mark; use UTF-8 without one"))
 	}
 
-	p := parsers.Get().(*parser)
-	defer parsers.Put(p)
-	p.reset(data)
-	defer p.reset(nil)
-
-	extents, err := p.index(data)
-	if err != nil {
-		return Value{}, err
+	x := indexer{document: &document{data, make([]extent, 0, maxExtents(data))}}
+	start := skipSpace(data, 0)
+	end := x.value(start, 0)
+	switch {
+	case x.pastLimit != nil:
+		return Value{}, x.pastLimit
+	case end == invalid || !utf8.Valid(data[:end]):
+		return Value{}, syntaxError(data)
+	case skipSpace(data, end) < len(data):
+		return Value{}, errorAt(skipSpace(data, end), errors.New("data after the end of the value"))
 	}
-	if rest := skipSpace(data, int32(p.decoder.InputOffset())); int(rest) < len(data) {
-		return Value{}, errorAt(int64(rest), errors.New("data after the end of the value"))
-	}
-	root, _ := (&document{data, extents}).valueAt(skipSpace(data, 0), 0)
-	return root, nil
-}
-
-func (p *parser) reset(data []byte) {
-	p.input = *bytes.NewBuffer(data)
-	p.decoder.Reset(&p.input)
-}
-
-// index validates the first value in data and returns its extents.
-func (p *parser) index(data []byte) ([]extent, error) {
-	extents := make([]extent, 0, maxExtents(data))
-	var open [MaxDepth]int32 // the extents of the enclosing arrays and objects
-	depth := 0
-	for {
-		before := p.decoder.InputOffset()
-		token, err := p.decoder.ReadToken()
-		if err != nil {
-			return nil, syntaxError(err, before)
-		}
-		end, count := int32(p.decoder.InputOffset()), int32(len(extents))
-
-		switch token.Kind() {
-		case '"':
-			extents = append(extents, extent{end, count + 1})
-		case '[', '{':
-			if depth == MaxDepth {
-				return nil, errorAt(int64(end-1), fmt.Errorf("%w: more than %d levels of nesting", ErrLimit, MaxDepth))
-			}
-			open[depth] = count
-			depth++
-			extents = append(extents, extent{})
-		case ']', '}':
-			depth--
-			extents[open[depth]] = extent{end, count}
-		case '0':
-			start := skipSeparator(data, int32(before))
-			if err := checkNumber(data[start:end]); err != nil {
-				return nil, errorAt(int64(start), err)
-			}
-		}
-		if depth == 0 {
-			return extents, nil
-		}
-	}
+	return Value{x.document, int32(start), int32(end), 0}, nil
 }
 
 // maxExtents bounds the size of the index, so that it is allocated once.
@@ -128,17 +86,19 @@ func maxExtents(data []byte) int {
 	return min(count('"')/2+count('[')+count('{'), len(data)/2)
 }
 
-// syntaxError drops jsontext's path, which would put callers' names in logs.
-func syntaxError(err error, offset int64) error {
+// syntaxError has jsontext say what is wrong with a text. It drops jsontext's
+// path, which would put callers' names in logs.
+func syntaxError(data []byte) error {
+	_, err := jsontext.NewDecoder(bytes.NewBuffer(data)).ReadValue()
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return errorAt(syntax.ByteOffset, syntax.Err)
+		return errorAt(int(syntax.ByteOffset), syntax.Err)
 	}
 	if errors.Is(err, io.EOF) {
 		err = errors.New("the text is empty")
 	}
-	return errorAt(offset, err)
+	return errorAt(0, err)
 }
 
-func errorAt(offset int64, err error) error {
+func errorAt(offset int, err error) error {
 	return fmt.Errorf("invalid JSON at byte %d: %w", offset, err)
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -95,6 +97,10 @@ func checkAgainstLibraries(t *testing.T, v Value, data []byte) {
 	if got, want := rfc8785(t, canonical), rfc8785(t, data); got != want {
 		t.Fatalf("%q: the canonical form means %s, want %s", data, got, want)
 	}
+	// Only in its numbers may it differ from the library's.
+	if spelt := jsontext.Value(slices.Clone(canonical)); spelt.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false)) != nil || !bytes.Equal(spelt, canonical) {
+		t.Fatalf("%q: the canonical form is %s, want %s", data, canonical, spelt)
+	}
 	if again, err := Parse(canonical); err == nil && !bytes.Equal(again.AppendCanonical(nil), canonical) {
 		t.Fatalf("%q: %s is not a fixed point", data, canonical)
 	}
@@ -105,15 +111,19 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(c.text))
 	}
 	f.Add([]byte(` {"b" : [1.50, -0, true, null, {}], "\u0061": "\ud83d\ude00\n", "": [[], "]"]} `))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		v, err := Parse(data)
-		if valid := jsontext.Value(data).IsValid(); valid != (err == nil) && !errors.Is(err, ErrLimit) {
-			t.Fatalf("%q: error %v, but jsontext says valid is %t", data, err, valid)
-		}
-		if err == nil {
-			checkAgainstLibraries(t, v, data)
-		}
-	})
+	f.Fuzz(checkAgainstJSONText)
+}
+
+func checkAgainstJSONText(t *testing.T, data []byte) {
+	v, err := Parse(data)
+	if valid := jsontext.Value(data).IsValid(); valid != (err == nil) && !errors.Is(err, ErrLimit) {
+		t.Fatalf("%q: error %v, but jsontext says valid is %t", data, err, valid)
+	}
+	if err == nil {
+		checkAgainstLibraries(t, v, data)
+	} else if errors.Unwrap(err) == nil {
+		t.Fatalf("%q: the error has no cause", data)
+	}
 }
 
 func BenchmarkParse(b *testing.B) {
@@ -124,4 +134,35 @@ func BenchmarkParse(b *testing.B) {
 			}
 		}
 	})
+}
+
+// TestDamagedTextsGetTheLibrarysVerdict changes, drops and cuts at each byte of texts that use the whole grammar.
+func TestDamagedTextsGetTheLibrarysVerdict(t *testing.T) {
+	for _, text := range []string{
+		` {"b" : [1.50, -0, 10e+2, 0.0000001, true, false, null, {}], "a":"x", "c": [[], "]"]} `,
+		`["\ud83d\ude00\n\/\u001f\u0022\u000A", "long enough for whole words: é, \\ and \"", -1E-2]`,
+		`{"\u0061":0,"b":1,"abc":2,"aac":3,"prefixed-1":4,"prefixed-0":5,"":6,"\ue000":7,"😀":8}`,
+	} {
+		for i := range len(text) {
+			checkAgainstJSONText(t, []byte(text[:i]))
+			checkAgainstJSONText(t, []byte(text[:i]+text[i+1:]))
+			for _, c := range []byte("\x00\x1f\t !\"#+,-./019:@AEFG[\\]`abdefgu{}\x7f\x80\xa2\xdc\xff") {
+				checkAgainstJSONText(t, []byte(text[:i]+string([]byte{c})+text[i+1:]))
+			}
+		}
+	}
+}
+
+func TestDuplicatesAmongManyNames(t *testing.T) {
+	for n := 1; n < 300; n++ {
+		var members strings.Builder
+		for i := range n {
+			fmt.Fprintf(&members, `"k%d":0,`, i)
+		}
+		for _, last := range []string{"k", "k0", fmt.Sprint(`\u006b`, n/2)} {
+			if _, err := Parse([]byte(`{` + members.String() + `"` + last + `":0}`)); (err == nil) != (last == "k") {
+				t.Fatalf("%s after %d names: %v", last, n, err)
+			}
+		}
+	}
 }

@@ -1,13 +1,10 @@
 package strictjson
 
 import (
-	"bytes"
 	"encoding/json"
 	"iter"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Kind is the type of a JSON value.
@@ -26,7 +23,7 @@ const (
 
 // A Value is a handle on part of a parsed text, safe for concurrent use. The
 // zero Value is absent, and every method works on it. Strings that the methods
-// return are copies; only Raw aliases the text.
+// return are copies; only Raw and Bytes alias the text.
 type Value struct {
 	doc        *document
 	start, end int32
@@ -41,20 +38,14 @@ func (v Value) Kind() Kind {
 	if !v.Exists() {
 		return Absent
 	}
-	switch v.doc.data[v.start] {
-	case 'n':
-		return Null
-	case 't', 'f':
-		return Bool
-	case '"':
-		return String
-	case '[':
-		return Array
-	case '{':
-		return Object
-	default:
-		return Number
-	}
+	return kinds[v.doc.data[v.start]]
+}
+
+// kinds has the kind of a value by its first byte.
+var kinds = [256]Kind{
+	'n': Null, 't': Bool, 'f': Bool, '"': String, '[': Array, '{': Object,
+	'-': Number, '0': Number, '1': Number, '2': Number, '3': Number, '4': Number,
+	'5': Number, '6': Number, '7': Number, '8': Number, '9': Number,
 }
 
 // Raw returns the bytes of v as they were parsed, or nil if v is absent.
@@ -69,29 +60,21 @@ func (v Value) Raw() []byte {
 func (v Value) Span() (start, end int) { return int(v.start), int(v.end) }
 
 // Text returns the decoded string, or "" if v is not a string.
-func (v Value) Text() string {
-	if v.Kind() != String {
-		return ""
-	}
-	return string(v.unquoted())
-}
+func (v Value) Text() string { return string(v.Bytes()) }
 
-// unquoted decodes a string, in place unless it has escapes.
-func (v Value) unquoted() []byte {
-	raw := v.Raw()
-	if bytes.IndexByte(raw, '\\') < 0 {
-		return raw[1 : len(raw)-1]
+// Bytes is Text without the copy: unless the string has escapes, it aliases the text.
+func (v Value) Bytes() []byte {
+	if v.Kind() != String {
+		return nil
 	}
-	text, _ := jsontext.AppendUnquote(nil, raw) // Parse has validated it
-	return text
+	return v.doc.unquoted(int(v.start), v.doc.extents[v.index])
 }
 
 // Get returns the member with exactly this name, which is absent if there is
 // none or v is not an object. It takes time in proportion to the members.
 func (v Value) Get(name string) Value {
-	c := v.contents(Object)
-	for key := c.next(); key.Exists(); key = c.next() {
-		if value := c.next(); string(key.unquoted()) == name {
+	for c := v.contents(Object); c.more(); {
+		if key, value := c.member(); string(key) == name {
 			return value
 		}
 	}
@@ -101,11 +84,18 @@ func (v Value) Get(name string) Value {
 // Members yields an object's members in order, and nothing for other kinds.
 func (v Value) Members() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
-		c := v.contents(Object)
-		for key := c.next(); key.Exists(); key = c.next() {
-			if !yield(string(key.unquoted()), c.next()) {
+		for c := v.contents(Object); c.more(); {
+			if name, value := c.member(); !yield(string(name), value) {
 				return
 			}
+		}
+	}
+}
+
+// Entries is Members with each name as a string value, which saves copying it.
+func (v Value) Entries() iter.Seq2[Value, Value] {
+	return func(yield func(Value, Value) bool) {
+		for c := v.contents(Object); c.more() && yield(c.next(), c.next()); {
 		}
 	}
 }
@@ -113,11 +103,7 @@ func (v Value) Members() iter.Seq2[string, Value] {
 // Elements yields an array's elements in order, and nothing for other kinds.
 func (v Value) Elements() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
-		c := v.contents(Array)
-		for element := c.next(); element.Exists(); element = c.next() {
-			if !yield(element) {
-				return
-			}
+		for c := v.contents(Array); c.more() && yield(c.next()); {
 		}
 	}
 }
@@ -126,12 +112,11 @@ func (v Value) Elements() iter.Seq[Value] {
 // under Unicode simple case folding. Parsers that ignore case, such as
 // encoding/json, would take it for that name.
 func (v Value) Lookalike(names ...string) (key string, found bool) {
-	c := v.contents(Object)
-	for k := c.next(); k.Exists(); k = c.next() {
-		c.next()
-		text := string(k.unquoted())
+	for c := v.contents(Object); c.more(); {
+		name, _ := c.member()
+		text := string(name)
 		if !slices.Contains(names, text) && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(text, name) }) {
-			return k.Text(), true // not text, which then stays on the stack
+			return string(name), true // not text, which then stays on the stack
 		}
 	}
 	return "", false
