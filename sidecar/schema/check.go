@@ -16,7 +16,10 @@ const (
 	baseSteps        = 1 << 18
 	stepsPerByte     = 4
 	maxDetailedSteps = 1 << 15 // past this, a refusal does not say what is wrong
+	bytesPerStep     = 256     // of a value, for which a checker counts one more
 )
+
+var noArguments, _ = strictjson.Parse([]byte("{}"))
 
 // Check returns a *wire.Refusal unless arguments fit the schema. Absent or null
 // arguments are {}, and a nil Schema accepts any object. The reason is
@@ -36,27 +39,28 @@ func (s *Schema) Check(arguments strictjson.Value) error {
 		return nil
 	}
 
-	w := walker{limit: baseSteps + stepsPerByte*len(arguments.Raw()), stack: make([]*jsonschema.Schema, 0, 16)}
+	if kind != strictjson.Object {
+		arguments = noArguments
+	}
+	limit := baseSteps + stepsPerByte*len(arguments.Raw())
+	verdict, mayHaveLookalike := s.plain.check(arguments, limit)
+	if verdict == valid && !mayHaveLookalike {
+		return nil
+	}
+	w := walker{limit: limit, stack: make([]*jsonschema.Schema, 0, 16)}
 	w.push(s.root)
 	if refusal := w.walk(arguments, 0); refusal != nil {
 		return refusal
 	}
-	if s.plain && !w.metCycle && kind == strictjson.Object && plainlyFits(s.root, arguments) {
+	isLarge := w.steps > maxDetailedSteps
+	switch {
+	case verdict == valid, isLarge && verdict == undecided && s.fits(arguments.Any()):
 		return nil
-	}
-
-	value := arguments.Any()
-	if value == nil {
-		value = map[string]any{}
-	}
-	if w.steps > maxDetailedSteps {
-		if s.fits(value) {
-			return nil
-		}
+	case isLarge:
 		return wire.Refuse(wire.InvalidArguments, "the arguments do not fit the tool's input schema; send a smaller part of them to learn why").
 			Because("large arguments fail the input schema")
 	}
-	err := s.root.Validate(value)
+	err := s.root.Validate(arguments.Any())
 	if failure, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
 		return explain(failure)
 	}

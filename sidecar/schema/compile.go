@@ -25,7 +25,7 @@ const (
 // A Schema is a compiled input schema, safe for concurrent use.
 type Schema struct {
 	root  *jsonschema.Schema
-	plain bool // no subschema needs the validator
+	plain *plan // nil if a subschema needs the validator
 
 	// negation accepts what root refuses. Under "not" the validator keeps no
 	// details of failures, which for large arguments would fill the memory.
@@ -66,7 +66,7 @@ func Compile(inputSchema strictjson.Value) (*Schema, error) {
 			loosen(s)
 		}
 	}
-	return &Schema{root: root, plain: !slices.ContainsFunc(all, needsValidator), negation: negation}, nil
+	return &Schema{root: root, plain: newPlan(root, all), negation: negation}, nil
 }
 
 type noLoader struct{}

@@ -1,135 +1,194 @@
 package schema
 
 import (
-	"bytes"
-	"cmp"
 	"math/big"
-	"reflect"
-	"slices"
-	"strconv"
 	"unicode/utf8"
-
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"irca/internal/strictjson"
 )
 
-// Most schemas use a handful of keywords, and most calls are valid. This file
-// recognises those calls in place, where the validator would first copy the
-// arguments into maps. It never refuses: in doubt, the validator decides.
+// Most schemas use a handful of keywords. This file checks arguments against
+// those in one pass and in place, where the validator would first copy them
+// into maps. The validator still says what is wrong, and tests hold the two
+// to one verdict.
 
-// maxPlainRequired keeps plainlyFits linear, since it searches for each required name.
-const maxPlainRequired = 64
+type verdict uint8
 
-// plainFields are the fields of a compiled schema that plainlyFits enforces, and those that assert nothing.
-var plainFields = []string{
-	"Bool", "Types", "Enum", "Ref", "AnyOf", "Required", "Properties", "AdditionalProperties",
-	"MinItems", "MaxItems", "Items", "Items2020", "MinLength", "MaxLength", "Pattern", "Minimum", "Maximum",
+const (
+	undecided verdict = iota
+	valid
+	invalid
+)
 
-	"DraftVersion", "Location", "Title", "Description", "Default", "Comment", "Examples", "Deprecated",
-}
-
-// needsValidator reports whether s has any other field set, even one that a later version of the library adds.
-func needsValidator(s *jsonschema.Schema) bool {
-	for field, value := range reflect.ValueOf(s).Elem().Fields() {
-		if field.IsExported() && !value.IsZero() && !slices.Contains(plainFields, field.Name) {
-			return true
-		}
+// check also reports whether the walker still has to look for lookalike keys in valid arguments.
+func (p *plan) check(arguments strictjson.Value, steps int) (_ verdict, mayHaveLookalike bool) {
+	if p == nil {
+		return undecided, true
 	}
-	return len(s.Required) > maxPlainRequired
+	c := checker{plan: p, steps: steps}
+	switch fits := c.fits(p.root, arguments); {
+	case c.steps < 0:
+		return undecided, true
+	case fits:
+		return valid, c.suspicious
+	}
+	return invalid, true
 }
 
-// plainlyFits reports whether v is certainly valid. No subschema of s may need
-// the validator, and v must lead to no cycle of references.
-func plainlyFits(s *jsonschema.Schema, v strictjson.Value) bool {
-	switch {
-	case s == nil:
-		return true
-	case s.Bool != nil:
-		return *s.Bool
-	case s.Types != nil && *s.Types&typesOf(v) == 0,
-		s.Enum != nil && (v.Kind() != strictjson.String || !slices.Contains(s.Enum.Values, any(v.Text()))),
-		s.AnyOf != nil && !slices.ContainsFunc(s.AnyOf, func(sub *jsonschema.Schema) bool { return plainlyFits(sub, v) }),
-		!plainlyFits(s.Ref, v):
+type checker struct {
+	*plan
+	steps      int  // that are left; no verdict counts once they are below zero
+	suspicious bool // a key differs only by case from a property somewhere in the schema
+}
+
+// fits gives the validator's verdict. If that is true, it has seen every key in v.
+func (c *checker) fits(n *node, v strictjson.Value) bool {
+	kind := v.Kind()
+	start, end := v.Span()
+	if c.steps -= 1 + (end-start)/bytesPerStep; c.steps < 0 || n.kinds&(1<<kind) == 0 {
 		return false
 	}
-	switch v.Kind() {
+	for i := range n.values {
+		if !c.contains(&n.values[i], v) {
+			return false
+		}
+	}
+	if n.combines && !c.combinationFits(n, v) {
+		return false
+	}
+	seen := n.allOf != nil || n.anyOf != nil || n.oneOf != nil
+	switch kind {
 	case strictjson.Object:
-		return objectFits(s, v)
+		return seen && !n.ofObjects || c.objectFits(n, v)
 	case strictjson.Array:
-		return arrayFits(s, v)
+		return seen && !n.ofArrays || c.arrayFits(n, v)
 	case strictjson.String:
-		return stringFits(s, v)
+		return n.MinLength == nil && n.MaxLength == nil && n.pattern == nil || stringFits(n, v.Bytes())
 	case strictjson.Number:
-		return numberFits(s, v)
+		return numberFits(n, v.Raw())
 	}
 	return true
 }
 
-// typesOf leaves it to the validator to see that 1.0 is an integer.
-func typesOf(v strictjson.Value) (types jsonschema.Types) {
-	names := [...]string{
-		strictjson.Null: "null", strictjson.Bool: "boolean", strictjson.Number: "number",
-		strictjson.String: "string", strictjson.Array: "array", strictjson.Object: "object",
+func (c *checker) contains(set *valueSet, v strictjson.Value) bool {
+	if v.Kind() == strictjson.String {
+		return set.texts[string(v.Bytes())]
 	}
-	types.Add(names[v.Kind()])
-	if v.Kind() == strictjson.Number && !bytes.ContainsAny(v.Raw(), ".eE") {
-		types.Add("integer")
+	if isContainer(v.Kind()) {
+		if !set.hasContainers {
+			return false
+		}
+		c.steps -= len(v.Raw())
 	}
-	return types
+	return set.others[string(v.AppendCanonical(make([]byte, 0, 32)))]
 }
 
-func objectFits(s *jsonschema.Schema, v strictjson.Value) bool {
-	for name, member := range v.Members() {
-		keyword := s.AdditionalProperties
-		if property, ok := s.Properties[name]; ok {
-			keyword = property
-		}
-		if !keywordFits(keyword, member) {
+func (c *checker) combinationFits(n *node, v strictjson.Value) bool {
+	for _, sub := range n.allOf {
+		if !c.fits(sub, v) {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(s.Required, func(name string) bool { return !v.Get(name).Exists() })
+	return (n.anyOf == nil || c.count(n.anyOf, v, 1) == 1) && (n.oneOf == nil || c.count(n.oneOf, v, 2) == 1) && (n.not == nil || !c.fits(n.not, v))
 }
 
-func arrayFits(s *jsonschema.Schema, v strictjson.Value) bool {
+// count returns how many of the nodes v fits, up to most.
+func (c *checker) count(nodes []*node, v strictjson.Value, most int) (count int) {
+	for i := 0; i < len(nodes) && count < most; i++ {
+		if c.fits(nodes[i], v) {
+			count++
+		}
+	}
+	return count
+}
+
+func (c *checker) objectFits(n *node, v strictjson.Value) bool {
+	length, required := 0, 0
+	for key, member := range v.Entries() {
+		name, sub := key.Bytes(), n.additional
+		p := n.property(name)
+		if p != nil {
+			if sub = p.node; p.required {
+				required++
+			}
+		} else if sub == nil {
+			sub = anything
+		}
+		if p == nil || !p.declared {
+			c.noteUndeclared(name)
+		}
+		if length++; n.names != nil && !c.fits(n.names, key) || !c.fits(sub, member) {
+			return false
+		}
+	}
+	return required == n.required && within(length, n.MinProperties, n.MaxProperties) // no name comes twice
+}
+
+func (n *node) property(name []byte) *property {
+	if n.byName != nil {
+		return n.byName[string(name)]
+	}
+	for i := range n.properties {
+		if n.properties[i].name == string(name) {
+			return &n.properties[i]
+		}
+	}
+	return nil
+}
+
+func (c *checker) noteUndeclared(name []byte) {
+	for _, spelling := range c.spellings[string(appendFolded(make([]byte, 0, 64), name))] {
+		c.suspicious = c.suspicious || spelling != string(name)
+	}
+}
+
+func (c *checker) arrayFits(n *node, v strictjson.Value) bool {
 	length := 0
 	for element := range v.Elements() {
-		if length++; !keywordFits(s.Items, element) || !plainlyFits(s.Items2020, element) {
+		sub := n.rest
+		if length < len(n.prefix) {
+			sub = n.prefix[length]
+		} else if sub == nil {
+			sub = anything
+		}
+		if length++; !c.fits(sub, element) {
 			return false
 		}
 	}
-	return within(length, s.MinItems, s.MaxItems)
+	return within(length, n.MinItems, n.MaxItems) && (!n.UniqueItems || c.areUnique(v, length))
 }
 
-func keywordFits(keyword any, v strictjson.Value) bool {
-	if s, ok := keyword.(*jsonschema.Schema); ok {
-		return plainlyFits(s, v)
+func (c *checker) areUnique(array strictjson.Value, length int) bool {
+	c.steps -= len(array.Raw())
+	seen := make(map[string]struct{}, length)
+	var canonical []byte
+	for element := range array.Elements() {
+		canonical = element.AppendCanonical(canonical[:0])
+		seen[string(canonical)] = struct{}{}
 	}
-	return keyword == nil || keyword == true
+	return len(seen) == length
 }
 
-func stringFits(s *jsonschema.Schema, v strictjson.Value) bool {
-	if s.MinLength == nil && s.MaxLength == nil && s.Pattern == nil {
+func stringFits(n *node, text []byte) bool {
+	// A character has one to four bytes, which mostly settles its length without counting.
+	fitsAnyway := within(len(text), nil, n.MaxLength) && within((len(text)+3)/4, n.MinLength, nil)
+	return (fitsAnyway || within(utf8.RuneCount(text), n.MinLength, n.MaxLength)) && (n.pattern == nil || n.pattern.matches(text))
+}
+
+func numberFits(n *node, literal []byte) bool {
+	if !n.integers && n.bounds == nil && n.MultipleOf == nil {
 		return true
 	}
-	text := v.Text()
-	return within(utf8.RuneCountInString(text), s.MinLength, s.MaxLength) && (s.Pattern == nil || s.Pattern.MatchString(text))
-}
-
-func numberFits(s *jsonschema.Schema, v strictjson.Value) bool {
-	return (s.Minimum == nil || compare(v, s.Minimum) >= 0) && (s.Maximum == nil || compare(v, s.Maximum) <= 0)
-}
-
-// compare orders a number and a bound exactly. Whole ones, the usual case, need no allocation.
-func compare(v strictjson.Value, bound *big.Rat) int {
-	if bound.IsInt() && bound.Num().IsInt64() && !bytes.ContainsAny(v.Raw(), ".eE") {
-		if n, err := strconv.ParseInt(string(v.Raw()), 10, 64); err == nil {
-			return cmp.Compare(n, bound.Num().Int64())
+	x := readNumber(literal)
+	if n.integers && !x.isInteger() {
+		return false
+	}
+	for i := range n.bounds {
+		if !n.bounds[i].admits(x) {
+			return false
 		}
 	}
-	n, _ := new(big.Rat).SetString(string(v.Raw())) // which takes any number within strictjson's limits
-	return n.Cmp(bound)
+	return n.MultipleOf == nil || new(big.Rat).Quo(x.exact(), n.MultipleOf).IsInt()
 }
 
 func within(n int, least, most *int) bool {

@@ -15,10 +15,13 @@ func (g generator) pick(choices ...string) string { return choices[g.IntN(len(ch
 
 func (g generator) value(depth int) string {
 	if depth == 0 || g.IntN(2) == 0 {
-		return g.pick("null", "true", "0", "1", "2", "-1", "1.0", "1.5", "2e0", "1e-1", "9007199254740993", `""`, `"a"`, `"\u0061"`, `"é"`, `"ab"`, `"1"`, "[]", "{}")
+		return g.pick("null", "true", "0", "1", "2", "-1", "1.0", "1.5", "2e0", "1e-1", "9007199254740993", "0.5", "0.50000000000000001",
+			"1.00000000000000000000000000000000000001", "-0", "1e400", "1e-400", `""`, `"a"`, `"\u0061"`, `"é"`, `"ab"`, `"1"`, "[]", "{}")
 	}
-	return g.expand(g.pick(`[V]`, `[V,V]`, `{"a":V}`, `{"\u0062":V}`, `{"a":V,"b":V}`, `{"a":V,"c":V}`), depth)
+	return g.expand(g.pick(`[V]`, `[V,V]`, `{"a":V}`, `{"\u0062":V}`, `{"a":V,"b":V}`, `{"a":V,"c":V}`, `[V,V,V]`, `{"c":V,"B":V}`), depth)
 }
+
+const manyProperties = `,"d":{},"e":{},"f":{},"g":{},"h":{},"i":{},"j":{},"k":{},"l":{},"m":{},"n":{},"o":{}`
 
 func (g generator) schema(depth int) string {
 	if depth == 0 {
@@ -26,12 +29,14 @@ func (g generator) schema(depth int) string {
 	}
 	keywords := [][]string{
 		{`"type":"object"`, `"type":"array"`, `"type":"number"`, `"type":["integer","null"]`, `"type":["string","boolean"]`},
-		{`"enum":["a",1]`, `"enum":["","1",{},[]]`},
-		{`"anyOf":[S,S]`}, {`"$ref":"#"`}, {`"required":["a"]`, `"required":["a","b"]`},
-		{`"properties":{"a":S,"b":S}`}, {`"additionalProperties":S`}, {`"items":S`, `"items":[S]`},
-		{`"minItems":1`, `"maxItems":1`}, {`"minLength":2`, `"maxLength":1`}, {`"pattern":"^a"`},
-		{`"minimum":1`, `"minimum":0.5`}, {`"maximum":1`, `"maximum":9007199254740992`},
-		{`"not":S`, `"const":1`, `"uniqueItems":true`, `"exclusiveMinimum":1`, `"oneOf":[S,S]`, `"prefixItems":[S]`, `"maxProperties":1`},
+		{`"enum":["a",1]`, `"enum":["","1",{},[]]`, `"const":1.0`, `"const":{"a":"\u0061"}`, `"const":null`},
+		{`"anyOf":[S,S]`, `"oneOf":[S,S]`, `"allOf":[S,S]`, `"not":S`}, {`"$ref":"#"`}, {`"required":["a"]`, `"required":["a","b"]`},
+		{`"properties":{"a":S,"b":S}`, `"properties":{"B":S}`, `"properties":{"b":S` + manyProperties + `}`}, {`"additionalProperties":S`},
+		{`"items":S`, `"items":[S]`}, {`"prefixItems":[S]`, `"additionalItems":S`}, {`"minItems":1`, `"maxItems":1`, `"uniqueItems":true`},
+		{`"minLength":2`, `"maxLength":1`, `"pattern":"^a"`}, {`"propertyNames":S`, `"maxProperties":1`, `"minProperties":2`},
+		{`"minimum":1`, `"minimum":0.5`, `"exclusiveMinimum":0`, `"exclusiveMinimum":0.5`, `"minimum":1e-400`, `"multipleOf":0.5`},
+		{`"maximum":1`, `"maximum":9007199254740992`, `"exclusiveMaximum":1e400`, `"exclusiveMaximum":0.50000000000000001`},
+		{`"contains":S`, `"title":""`, `"format":"uuid"`, `"readOnly":true`},
 	}
 	var chosen []string
 	for _, i := range g.Perm(len(keywords))[:1+g.IntN(3)] {
@@ -67,13 +72,20 @@ func TestCheckAgreesWithTheValidator(t *testing.T) {
 		}
 		for range 30 {
 			arguments := parse(t, `{"a":`+g.value(2)+`}`)
-			valid := s.root.Validate(arguments.Any()) == nil
-			if err := s.Check(arguments); (err == nil) != valid {
-				t.Fatalf("%s with %s: got %v, but valid is %t", text, arguments.Raw(), err, valid)
+			fits := s.root.Validate(arguments.Any()) == nil
+			w := walker{limit: baseSteps}
+			w.push(s.root)
+			hasLookalike := w.walk(arguments, 0) != nil
+			if err := s.Check(arguments); (err == nil) != (fits && !hasLookalike) {
+				t.Fatalf("%s with %s: got %v, but valid is %t and a lookalike %t", text, arguments.Raw(), err, fits, hasLookalike)
 			}
-			if s.plain {
-				plainVerdicts[valid]++
+			if s.plain == nil {
+				continue
 			}
+			if got, _ := s.plain.check(arguments, baseSteps); got == undecided || (got == valid) != fits {
+				t.Fatalf("%s with %s: the checker's verdict is %d", text, arguments.Raw(), got)
+			}
+			plainVerdicts[fits]++
 		}
 	}
 	if plainVerdicts[true] < 5000 || plainVerdicts[false] < 5000 {
@@ -86,8 +98,9 @@ func TestCommonCallsNeedNoValidator(t *testing.T) {
 		"note":{"anyOf":[{"type":"string","format":"email"},{"type":"null"}],"default":null},
 		"items":{"type":"array","items":{"$ref":"#/$defs/Item"}}},
 		"$defs":{"Item":{"properties":{"unit":{"enum":["kg","m"]},"count":{"type":"integer","minimum":1}}}}}`)
-	if !s.plain || !plainlyFits(s.root, parse(t, `{"note":null,"items":[{"unit":"kg","count":2}]}`)) {
-		t.Error("a valid call is left to the validator")
+	arguments := parse(t, `{"note":null,"items":[{"unit":"kg","count":2,"other":[{"a":1.5}]}]}`)
+	if n := testing.AllocsPerRun(1, func() { _ = s.Check(arguments) }); n != 0 || s.Check(arguments) != nil {
+		t.Errorf("a valid call takes %v allocations, or is refused", n)
 	}
 	expect(t, s, `{"items":[{"count":2.0}]}`, "")
 	expect(t, s, `{"items":[{"count":2.5}]}`, wire.InvalidArguments)

@@ -205,10 +205,11 @@ func TestCompileRefuses(t *testing.T) {
 
 func TestWorkIsBounded(t *testing.T) {
 	nest := func(depth int) string {
-		return strings.Repeat(`{"op":"or","of":[`, depth) + strings.Repeat(`]}`, depth)
+		return strings.Repeat(`{"of":[`, depth) + strings.Repeat(`],"op":"or"}`, depth) // each branch is ruled out only at its end
 	}
 	expect(t, compile(t, filter), nest(10), "")
 	expect(t, compile(t, filter), nest(60), wire.TooLarge)
+	expect(t, compile(t, `{"not":{"$ref":"#/$defs/f"},"$defs":{"f":`+strings.ReplaceAll(filter, `"#"`, `"#/$defs/f"`)+`}}`), nest(60), wire.TooLarge)
 	expect(t, compile(t, `{"allOf":[{"$ref":"#"}]}`), `{}`, wire.InvalidArguments)
 
 	var doubling strings.Builder
@@ -219,9 +220,11 @@ func TestWorkIsBounded(t *testing.T) {
 }
 
 func TestLargeArgumentsAreStillChecked(t *testing.T) {
-	s, start := compile(t, transfer), `{"to":"ACC-1","amount":1,"tags":[`+strings.Repeat(`"",`, maxDetailedSteps)
-	expect(t, s, start+`""]}`, "")
-	expect(t, s, start+`1]}`, wire.InvalidArguments)
+	start := `{"to":"ACC-1","amount":1,"tags":[` + strings.Repeat(`"",`, maxDetailedSteps)
+	for _, s := range []*Schema{compile(t, transfer), compile(t, `{"if":true,"then":`+transfer+`}`)} { // the second is not plain
+		expect(t, s, start+`""]}`, "")
+		expect(t, s, start+`1]}`, wire.InvalidArguments)
+	}
 }
 
 // FuzzCheck holds the two ways of validating to one verdict.
@@ -244,12 +247,19 @@ func FuzzCheck(f *testing.F) {
 		if fits := s.fits(arguments.Any()); fits != (err == nil) {
 			t.Fatalf("Check returned %v, but the negation says that fitting is %t", err, fits)
 		}
+		if got, _ := s.plain.check(arguments, baseSteps); got == invalid && err == nil {
+			t.Fatal("the checker refuses what the validator accepts")
+		}
 	})
 }
 
 func BenchmarkCheck(b *testing.B) {
 	s := compile(b, transfer)
 	const start, large = `{"to":"ACC-882","amount":120.5,`, 4 << 20
+	var members strings.Builder
+	for i := 0; members.Len() < large; i++ {
+		fmt.Fprintf(&members, `"k%d":%[1]d,`, i)
+	}
 	for _, c := range []struct {
 		name, arguments string
 		valid           bool
@@ -257,6 +267,8 @@ func BenchmarkCheck(b *testing.B) {
 		{"small", start + `"currency":"EUR"}`, true},
 		{"4MiB-string", start + `"note":"` + strings.Repeat("x", large) + `"}`, true},
 		{"4MiB-array", start + `"tags":[` + strings.Repeat(`"label",`, large/8) + `""]}`, true},
+		{"4MiB-pattern", `{"amount":1,"to":"ACC-` + strings.Repeat("8", large) + `"}`, true},
+		{"4MiB-map", start + `"extra":{` + members.String() + `"":0}}`, true},
 		{"4MiB-all-wrong", start + `"tags":[` + strings.Repeat(`0,`, large/2) + `0]}`, false},
 	} {
 		b.Run(c.name, func(b *testing.B) {

@@ -14,7 +14,6 @@ import (
 // lookalike keys, and counts the steps that validation could take.
 type walker struct {
 	steps, limit int
-	metCycle     bool
 
 	// stack holds the schemas that apply to each value from the root to the
 	// current one, as many times as the validator could apply them.
@@ -30,8 +29,7 @@ func (w *walker) push(s *jsonschema.Schema) {
 	}
 	w.steps++
 	if slices.Contains(w.entered, s) {
-		w.metCycle = true // of references, which the validator reports
-		return
+		return // a cycle of references, which the validator reports
 	}
 	w.stack = append(w.stack, s)
 	w.entered = append(w.entered, s)
