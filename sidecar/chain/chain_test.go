@@ -132,6 +132,6 @@ func TestFind(t *testing.T) {
 		t.Errorf("it holds %d and %d calls", len(table.bySpan), len(table.byTrace[trace]))
 	}
 
-	table.state.Set(&xds.State{Denials: policy.Denials{{Kind: wire.KindInstance, Name: "one", Node: "caller"}: {}}})
+	table.state.Set(&xds.State{Denials: policy.NewDenials(wire.Denial{Kind: wire.KindInstance, Name: "one", Node: "caller"})})
 	want("its caller is revoked", task, "revoked")
 }
