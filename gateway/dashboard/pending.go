@@ -41,7 +41,7 @@ func (d *Dashboard) pending(v *Visit) (any, error) {
 			answer.Definitions.add(p)
 		}
 	}
-	for _, denial := range v.State.Records {
+	for _, denial := range v.State.Denied() {
 		if !denial.IsWithdrawal() {
 			answer.Revoked.add(denial)
 		}

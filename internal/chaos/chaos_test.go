@@ -77,7 +77,7 @@ func buildWithoutClaim(t *testing.T) string {
 	}
 	dir := t.TempDir()
 	mutant, overlay, binary := filepath.Join(dir, "claim.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "irca")
-	must(os.WriteFile(mutant, []byte(before+"l.issue(c, h), (*record)(nil), error(nil)"+after), 0o600))
+	must(os.WriteFile(mutant, []byte(before+"l.issue(c, hashClaim(Claim{Key: Key{IdempotencyKey: wire.NewID()}})), (*record)(nil), error(nil)"+after), 0o600))
 	replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: mutant}})
 	must(err)
 	must(os.WriteFile(overlay, replacements, 0o600))

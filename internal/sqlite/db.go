@@ -16,9 +16,6 @@ import (
 	_ "modernc.org/sqlite" // registers the driver
 )
 
-// maxReaders is how many Reads run at once.
-const maxReaders = 4
-
 // Page caches are small, because the operating system caches the file too.
 // Temporary data stays in memory, because a container may have no /tmp.
 const (
@@ -37,7 +34,7 @@ type DB struct {
 	writer    *Tx
 	writes    chan write
 	stopped   chan struct{} // closed when the last write is done
-	readers   chan *Tx      // idle connections; nil stands for one not opened yet
+	readers   readers
 	intercept atomic.Pointer[func(commit func() error) error]
 
 	mu     sync.RWMutex // held shared by every call, so that Close waits for them
@@ -88,10 +85,7 @@ func openAnd(path string, prepare func(*DB) error) (_ *DB, err error) {
 		writer:  writer,
 		writes:  make(chan write, maxGroup),
 		stopped: make(chan struct{}),
-		readers: make(chan *Tx, maxReaders),
-	}
-	for range maxReaders {
-		db.readers <- nil
+		readers: readers{turns: make(chan struct{}, maxReaders)},
 	}
 	go db.writeGroups()
 	if err := prepare(db); err != nil {
@@ -136,25 +130,6 @@ func (db *DB) migrate(migrations []string) error {
 	return nil
 }
 
-// Read calls fn with a snapshot that holds every Write that has returned. It
-// neither waits for writes nor delays them. fn must not call methods of db.
-func (db *DB) Read(fn func(tx *Tx) error) error {
-	return db.whileOpen(func() (err error) {
-		tx := <-db.readers
-		defer func() { db.readers <- tx }()
-		if tx == nil {
-			if tx, err = connect(db.pool, readerPragmas); err != nil {
-				return err
-			}
-		}
-		defer tx.rollback()
-		if _, err := tx.Exec(`BEGIN`); err != nil {
-			return err
-		}
-		return fn(tx)
-	})
-}
-
 // Backup writes a snapshot to a new file at path, while writes go on.
 func (db *DB) Backup(path string) error {
 	return db.whileOpen(func() error {
@@ -185,10 +160,8 @@ func (db *DB) Close() error {
 	close(db.writes)
 	<-db.stopped
 	var err error
-	for range maxReaders {
-		if tx := <-db.readers; tx != nil {
-			err = errors.Join(err, tx.close())
-		}
+	for _, tx := range db.readers.idle {
+		err = errors.Join(err, tx.close())
 	}
 	return errors.Join(err, db.writer.close(), db.pool.Close())
 }

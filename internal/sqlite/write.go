@@ -36,14 +36,19 @@ func (db *DB) writeGroups() {
 	var group []write
 	for first := range db.writes {
 		group = append(group[:0], first)
-		_, err := db.writer.Exec(`BEGIN IMMEDIATE`)
+		var err error
+		begun := false
 		for i := 0; err == nil && i < len(group); i++ {
-			err = group[i].run(db.writer)
+			if begun {
+				err = group[i].join(db.writer)
+			} else {
+				begun, err = group[i].begin(db.writer)
+			}
 			if err == nil && len(group) < maxGroup && len(db.writes) > 0 {
 				group = append(group, <-db.writes)
 			}
 		}
-		if err == nil {
+		if err == nil && begun {
 			err = db.commit()
 		}
 		if err != nil {
@@ -60,8 +65,20 @@ func (db *DB) writeGroups() {
 	}
 }
 
-// run calls w.fn in a savepoint. An error means that the transaction is lost.
-func (w *write) run(tx *Tx) error {
+// begin calls w.fn in a new transaction, and reports whether that is still open.
+// It needs no savepoint, for which SQLite would copy each page that changes.
+func (w *write) begin(tx *Tx) (open bool, err error) {
+	if _, err := tx.Exec(`BEGIN IMMEDIATE`); err != nil {
+		return false, err
+	}
+	if w.err = w.fn(tx); w.err != nil {
+		tx.rollback()
+	}
+	return w.err == nil, tx.lost
+}
+
+// join calls w.fn in a savepoint. An error means that the transaction is lost.
+func (w *write) join(tx *Tx) error {
 	if _, err := tx.Exec(`SAVEPOINT write`); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"crypto/sha256"
-	"fmt"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -11,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"irca/internal/sqlite"
 	"irca/internal/wire"
 )
 
@@ -21,40 +19,24 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// filled returns the configuration of a ledger with that many finished calls, made 100 a second.
-func filled(b *testing.B, rows int) Config {
-	cfg := Config{Path: filepath.Join(b.TempDir(), "ledger"), Boot: "boot"}
-	l, err := Open(cfg)
-	must(b, err)
-	must(b, l.db.Write(func(tx *sqlite.Tx) error {
-		_, err := tx.Exec(`PRAGMA cache_size = -400000;
-			WITH RECURSIVE n(id) AS (SELECT 1 WHERE ?1 > 0 UNION ALL SELECT id + 1 FROM n WHERE id < ?1)
-			INSERT INTO claims SELECT id, 0, randomblob(16), x'', randomblob(16), hex(randomblob(16)), ?2 - 10 * (?1 - id), ?3 FROM n;
-			INSERT INTO outcomes SELECT id, 0, zeroblob(200) FROM claims`,
-			rows, time.Now().UnixMilli(), l.expiry(keyRetention))
-		return err
-	}))
-	must(b, l.Close())
-	return cfg
-}
-
 // BenchmarkClaimAndFinish runs distinct calls with 200-byte answers from 32 goroutines.
+// bench/ has the same through the real binary, and with a full ledger.
 func BenchmarkClaimAndFinish(b *testing.B) {
-	for _, rows := range []int{0, 1_000_000} {
-		b.Run(fmt.Sprintf("rows=%d", rows), func(b *testing.B) {
-			cfg := filled(b, rows)
-			for _, exclusive := range []time.Duration{0, time.Minute} {
-				b.Run(fmt.Sprintf("exclusive=%v", exclusive), func(b *testing.B) { claimAndFinish(b, cfg, exclusive) })
-			}
-		})
+	for _, kind := range []struct {
+		name string
+		Claim
+	}{
+		{"no key", Claim{Effect: wire.Write, Transient: true}},
+		{"key", Claim{Effect: wire.Write}},
+		{"critical", Claim{Effect: wire.Critical, Transient: true, Exclusive: time.Minute}},
+	} {
+		b.Run(kind.name, func(b *testing.B) { claimAndFinish(b, kind.Claim) })
 	}
 }
 
-func claimAndFinish(b *testing.B, cfg Config, exclusive time.Duration) {
-	opening := time.Now()
-	l, err := Open(cfg)
+func claimAndFinish(b *testing.B, like Claim) {
+	l, err := Open(Config{Path: filepath.Join(b.TempDir(), "ledger"), Boot: "boot"})
 	must(b, err)
-	opened := time.Since(opening)
 	var (
 		answer = make([]byte, 200)
 		calls  atomic.Int64
@@ -64,12 +46,11 @@ func claimAndFinish(b *testing.B, cfg Config, exclusive time.Duration) {
 	start := cpuTime(b)
 	for range 32 {
 		wg.Go(func() {
-			for calls.Add(1) <= int64(b.N) {
+			for c := like; calls.Add(1) <= int64(b.N); {
 				id := wire.NewID()
-				ticket, _, err := l.Claim(b.Context(), Claim{
-					Key:         Key{Caller: "agent", Capability: "bank/transfer", IdempotencyKey: id},
-					Fingerprint: sha256.Sum256([]byte(id)), DecisionID: id, FirstBoot: cfg.Boot, Exclusive: exclusive,
-				})
+				c.Key = Key{Caller: "agent", Capability: "bank/transfer", IdempotencyKey: id}
+				c.Fingerprint, c.DecisionID, c.FirstBoot = sha256.Sum256([]byte(id)), id, l.cfg.Boot
+				ticket, _, err := l.Claim(b.Context(), c)
 				if ticket == nil {
 					b.Error("no ticket:", err)
 					return
@@ -81,7 +62,6 @@ func claimAndFinish(b *testing.B, cfg Config, exclusive time.Duration) {
 	wg.Wait()
 	must(b, l.Close())
 	b.ReportMetric(float64((cpuTime(b)-start).Microseconds())/float64(b.N), "cpu-µs/op")
-	b.ReportMetric(float64(opened.Microseconds()), "open-µs")
 }
 
 // BenchmarkSpend fills a set as 70 seconds of 20,000 tokens each would.

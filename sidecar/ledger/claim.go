@@ -28,13 +28,17 @@ type Claim struct {
 	FirstBoot   string // the boot that the gateway first gave this key to
 	Transient   bool   // the egress made the key, so it is kept for minutes only
 
-	// Exclusive, if positive, refuses the call if its owner claimed the same
-	// capability and Fingerprint under another key within that time.
+	Effect wire.Effect // anything but wire.Write counts as critical
+
+	// Exclusive, if positive, refuses the call if its owner claimed a critical one
+	// of the same capability and Fingerprint, under another key, within that time.
 	Exclusive time.Duration
 
 	// OnlyRepeat, if set, is the refusal for a call that has no record, and so would run.
 	OnlyRepeat *wire.Refusal
 }
+
+func (c Claim) isCritical() bool { return c.Effect != wire.Write }
 
 // An Outcome is the answer to a call.
 type Outcome struct {
@@ -43,10 +47,21 @@ type Outcome struct {
 	Message    []byte // the JSON-RPC response; nil if too large
 }
 
-// Claim returns exactly one of: a Ticket, once the claim is durable; the
-// Outcome of an earlier identical call, for which it waits until ctx ends; or
-// a *wire.Refusal.
+// Claim is Reserve, and then Ticket.Sync.
 func (l *Ledger) Claim(ctx context.Context, c Claim) (*Ticket, *Outcome, error) {
+	ticket, outcome, err := l.Reserve(ctx, c)
+	if ticket != nil {
+		if err := ticket.Sync(); err != nil {
+			return nil, nil, err
+		}
+	}
+	return ticket, outcome, err
+}
+
+// Reserve returns exactly one of: a Ticket, whose Sync has to succeed before the
+// call is dispatched; the Outcome of an earlier identical call, for which it waits
+// until ctx ends; or a *wire.Refusal.
+func (l *Ledger) Reserve(ctx context.Context, c Claim) (*Ticket, *Outcome, error) {
 	if c.Key.Caller == "" || c.Key.Capability == "" || c.Key.IdempotencyKey == "" {
 		return nil, nil, wire.Refuse(wire.Malformed, "a call with effects needs a caller, a capability and an idempotency key; send it through an irca egress")
 	}
@@ -89,76 +104,101 @@ func repeat(o *Outcome, decision string) (*Outcome, error) {
 	return &Outcome{DecisionID: decision, Failed: o.Failed, Message: bytes.Clone(o.Message)}, nil
 }
 
-// claim returns a durable ticket, or the key's earlier record, or a refusal.
-func (l *Ledger) claim(c Claim, h hashes) (ticket *Ticket, earlier *record, err error) {
-	if err = l.catchUp(); err == nil {
-		err = l.db.Write(func(tx *sqlite.Tx) (err error) {
-			if earlier, err = l.find(tx, h); err != nil {
-				return err
-			}
-			if earlier != nil {
-				return extend(tx, earlier.id, l.expiry(c.retention()))
-			}
-			if err := l.admit(tx, c, h); err != nil {
-				return err
-			}
-			ticket = l.issue(c, h)
-			_, err = tx.Exec(`INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-				ticket.id, h.caller, h.key, h.round, h.call, c.DecisionID, l.cfg.Now().UnixMilli(), ticket.expires)
-			return err
-		})
+// claim returns a ticket, or the key's earlier record, or a refusal.
+func (l *Ledger) claim(c Claim, h hashes) (*Ticket, *record, error) {
+	for {
+		ticket, earlier, err := l.decide(c, h, l.catchUp())
+		if _, isRefusal := errors.AsType[*wire.Refusal](err); err != nil && !isRefusal {
+			return nil, nil, unrecorded(err)
+		}
+		if earlier == nil || l.renew(earlier, c.retention()) {
+			return ticket, earlier, err
+		}
+	}
+}
+
+func unrecorded(err error) error {
+	return wire.Refuse(wire.UpstreamUnavailable, "the call could not be recorded, so this request ran nothing; retry shortly, with the same idempotency key if it has one").Because("ledger: " + err.Error())
+}
+
+// decide is told why the file cannot be written, if so. It then still finds earlier records.
+func (l *Ledger) decide(c Claim, h hashes, unwritable error) (*Ticket, *record, error) {
+	l.deciding.Lock()
+	defer l.deciding.Unlock()
+	t, unstored := l.ticket(h.slot(), c.retention())
+	if t.wasReleased() && unwritable != nil {
+		return nil, nil, unwritable
+	} else if t != nil {
+		return nil, t.record(), nil
+	}
+	earlier, keys, err := l.find(h)
+	if err != nil || earlier != nil {
+		return nil, earlier, err
+	} else if unwritable != nil {
+		return nil, nil, unwritable
+	}
+	if keys < l.cfg.MaxKeys && keys+int64(unstored) >= l.cfg.MaxKeys { // so near the quota, count exactly
+		if err = l.settle(); err == nil {
+			_, keys, err = l.find(h)
+		}
 	}
 	if err == nil {
-		return ticket, earlier, nil
+		err = l.admit(c, h, keys)
 	}
-	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
-		return nil, nil, refusal
+	if err != nil {
+		return nil, nil, err
 	}
-	if ticket != nil {
-		ticket.Release() // the claim may have landed
-	} else if earlier = l.peek(h, c.retention()); earlier != nil {
-		return nil, earlier, nil
-	}
-	return nil, nil, wire.Refuse(wire.UpstreamUnavailable, "the call could not be recorded, so this request ran nothing; retry shortly, with the same idempotency key if it has one").Because("ledger: " + err.Error())
+	return l.issue(c, h), nil, nil
 }
 
-// peek lets a file that cannot be written still answer repeats.
-func (l *Ledger) peek(h hashes, retention time.Duration) (r *record) {
-	err := l.read(func(tx *sqlite.Tx) (err error) {
-		r, err = l.find(tx, h)
+// find returns what the file has: the record of a key's round or nil, and how many keys its caller has.
+func (l *Ledger) find(h hashes) (r *record, keys int64, err error) {
+	err = l.db.ReadEach(func(tx *sqlite.Tx) error {
+		var id int64
+		err := tx.QueryRow(`SELECT coalesce((SELECT id FROM claims WHERE key = ? AND round = ?), 0) i, coalesce((SELECT keys FROM callers WHERE id = ?), 0) k`,
+			h.key, h.round, h.caller).Scan(&id, &keys)
+		if err == nil && id != 0 {
+			r, err = load(tx, id)
+		}
 		return err
 	})
-	if err != nil || r == nil || r.ticket.wasReleased() {
-		return nil
-	}
-	if r.ticket == nil {
-		l.noteRepeat(r.id, l.expiry(retention))
-	}
-	return r
+	return r, keys, err
 }
 
-// admit counts a key that has no record against its caller's quota, or refuses it.
-func (l *Ledger) admit(tx *sqlite.Tx, c Claim, h hashes) error {
+// admit says why a key that has no record may not run, given how many its caller has.
+func (l *Ledger) admit(c Claim, h hashes, keys int64) error {
 	if c.FirstBoot != l.cfg.Boot {
 		return wire.Refuse(wire.OutcomeUnknown, "this idempotency key was first used before the sidecar restarted, and there is no record of what became of it; check whether the call took effect before you call again with a new key")
 	}
 	if c.Exclusive > 0 {
-		var first string
-		err := tx.QueryRow(`SELECT decision FROM claims WHERE call = ? AND claimed >= ? AND key != ? ORDER BY claimed LIMIT 1`,
-			h.call, l.cfg.Now().Add(-c.Exclusive).UnixMilli(), h.key).Scan(&first)
-		if err == nil {
-			return wire.Refuse(wire.Replayed, "an identical call (decision %s) was made within the last %v; if you mean to run it again, give it a new idempotency key", first, c.Exclusive)
-		}
-		if !errors.Is(err, sql.ErrNoRows) {
+		if twin, found, err := l.twin(h, l.cfg.Now().Add(-c.Exclusive).UnixMilli()); err != nil {
 			return err
+		} else if found {
+			return wire.Refuse(wire.Replayed, "an identical call (decision %s) was made within the last %v; if you mean to run it again, give it a new idempotency key", twin, c.Exclusive)
 		}
 	}
 	if c.OnlyRepeat != nil {
 		return c.OnlyRepeat
 	}
-	counted, err := tx.Exec(`INSERT INTO callers VALUES (?, 1, 0) ON CONFLICT DO UPDATE SET keys = keys + 1 WHERE keys < ?`, h.caller, l.cfg.MaxKeys)
-	if err == nil && counted == 0 {
+	if keys >= l.cfg.MaxKeys {
 		return wire.Refuse(wire.RateLimited, "this sidecar already remembers %d of your calls, which is its limit; retry when older ones have expired", l.cfg.MaxKeys)
 	}
-	return err
+	return nil
+}
+
+// twin returns the decision of an identical critical call under another key.
+func (l *Ledger) twin(h hashes, since int64) (decision string, found bool, err error) {
+	recent := l.ticketsWhere(func(t *Ticket) bool {
+		return t.critical && bytes.Equal(t.call, h.call) && t.claimed >= since && !bytes.Equal(t.key, h.key) && !t.wasReleased()
+	})
+	err = l.db.ReadEach(func(tx *sqlite.Tx) error {
+		return tx.QueryRow(`SELECT decision FROM claims WHERE critical AND call = ? AND claimed >= ? AND key != ? ORDER BY claimed LIMIT 1`, h.call, since, h.key).Scan(&decision)
+	})
+	switch {
+	case !errors.Is(err, sql.ErrNoRows):
+		return decision, true, err
+	case len(recent) > 0:
+		return recent[0].decision, true, nil
+	}
+	return "", false, nil
 }

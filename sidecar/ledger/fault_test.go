@@ -32,6 +32,84 @@ func TestCrash(t *testing.T) {
 	f.run(f.call("new"), "done")
 }
 
+// keyless returns the claim of a plain write whose key the egress made.
+func (f *fixture) keyless(key string) Claim {
+	c := f.call(key)
+	c.Effect, c.Transient = wire.Write, true
+	return c
+}
+
+func TestWhichClaimsAreSynced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, Config{})
+		keyed, critical, unsynced := f.keyless("keyed"), f.keyless("critical"), f.keyless("unsynced")
+		keyed.Transient, critical.Effect = false, wire.Critical
+		f.wantTicket(keyed)
+		f.wantTicket(critical)
+		f.run(unsynced, "done")
+		f.wantOutcome(unsynced, "done")
+		f.crash()
+		f.wantRefusal(unsynced, wire.OutcomeUnknown, "no record")
+
+		keyed.FirstBoot = f.cfg.Boot // as from a gateway that has lost the key
+		f.wantRefusal(keyed, wire.OutcomeUnknown, "may have run")
+		twin := f.call("twin")
+		twin.Exclusive = time.Minute
+		f.wantRefusal(twin, wire.Replayed, critical.DecisionID)
+	})
+}
+
+func TestUnsyncedClaimsAreWrittenBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, commits := start(t, Config{}), 0
+		f.db.Intercept(func(commit func() error) error { commits++; return commit() })
+		answered, running := f.keyless("answered"), f.keyless("running")
+		f.run(answered, "done")
+		id := f.wantTicket(running).ID()
+		time.Sleep(2 * transientDelay)
+		if f.crash(); commits != 1 {
+			t.Errorf("%d commits", commits)
+		}
+		f.wantOutcome(answered, "done")
+		must(t, f.Resolve(id, running.DecisionID, Outcome{Message: []byte("late")}))
+		f.wantOutcome(running, "late")
+		f.wantTotals()
+	})
+}
+
+func TestBacklogIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, disk := start(t, Config{}), make(chan struct{})
+		f.db.Intercept(func(commit func() error) error { <-disk; return commit() })
+		answer := strings.Repeat("x", maxWeight/4)
+		for n := 0; !f.isBehind(); n++ {
+			if n > 8 {
+				t.Fatal("claims go on while the disk stalls")
+			}
+			f.run(f.keyless(strconv.Itoa(n)), answer)
+		}
+		close(disk)
+		f.run(f.keyless("next"), "done")
+		if n := f.Backlog(); n > 1 {
+			t.Errorf("a claim went ahead of %d outcomes", n-1)
+		}
+	})
+}
+
+func TestFailureStopsUnsyncedClaims(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, Config{})
+		f.db.Intercept(faults["lost"])
+		f.run(f.keyless("a"), "done")
+		time.Sleep(2 * transientDelay)
+		f.wantRefusal(f.keyless("b"), wire.UpstreamUnavailable, "ran nothing")
+		f.wantOutcome(f.keyless("a"), "done")
+		f.db.Intercept(nil)
+		f.run(f.keyless("b"), "done")
+		f.wantTotals()
+	})
+}
+
 func TestOldCopyRestored(t *testing.T) {
 	f := start(t, Config{})
 	early, late := f.call("early"), f.call("late")
@@ -125,7 +203,7 @@ func TestFullDisk(t *testing.T) {
 		f.run(f.call("before"), "done")
 		f.number(`PRAGMA max_page_count = 1`) // no more than it has now
 		f.run(f.call("large"), large)
-		synctest.Wait()
+		time.Sleep(2 * outcomeDelay)
 		f.wantRefusal(f.call("new"), wire.UpstreamUnavailable, "ran nothing")
 		f.wantOutcome(f.call("before"), "done")
 		f.wantOutcome(f.call("large"), large)
@@ -160,7 +238,7 @@ type mesh struct {
 
 func (m *mesh) call(f *fixture, random *rand.Rand, key string) {
 	c := f.call(key)
-	c.DecisionID = wire.NewID()
+	c.DecisionID, c.Effect, c.Transient = wire.NewID(), wire.Write, key[len(key)-1]%2 == 0
 	m.mu.Lock()
 	if m.firstBoot[key] == "" {
 		m.firstBoot[key] = f.cfg.Boot

@@ -1,11 +1,17 @@
 // Package ledger gives one authorization at most one effect.
 //
-// A call is claimed durably before it is dispatched, and its outcome is stored
+// A call is claimed before it is dispatched, and its outcome is stored
 // afterwards. A claim with no outcome is either running in this process, which
 // then holds its Ticket, or has an unknown outcome and never runs again.
 //
 // The file alone cannot prove that a key is new, since it may be an old copy.
 // So a key with no record runs only in the boot that was first given it.
+//
+// That rule also covers a claim which a crash kept from the file, so claims are
+// decided in memory and written behind. A call waits for its row only where the
+// rule is not enough: the first boot of a caller's key is known to the gateway
+// alone, which may be restored, and a critical call has to bar its twins, which
+// have other keys.
 package ledger
 
 import (
@@ -44,21 +50,26 @@ type Ledger struct {
 	opened   time.Time
 	maxTasks int64
 
-	ended      chan struct{} // wakes settleInBackground
+	urgent     chan struct{} // has settleInBackground run at once
+	timer      *time.Timer   // has it run at due
 	closing    chan struct{}
 	closeOnce  sync.Once
 	background sync.WaitGroup
 
-	// settling is held while tickets move from memory to the file. A Read that
-	// also looks at tickets holds it, or could miss an outcome in both places.
-	settling sync.Mutex
+	// deciding is held from the search for a key to its ticket. A ticket leaves memory
+	// only when the file has all of it, so whoever looks in memory first misses nothing.
+	deciding sync.Mutex
+	settling sync.Mutex // lets one backlog be stored at a time
 
-	mu      sync.Mutex        // guards what follows; never held across I/O
-	lastID  int64             // ids are not reused in a boot, so a retried write cannot hit a later claim
-	tickets map[int64]*Ticket // by id: the claims of which memory knows more than the file
-	backlog []*Ticket         // those of them that have ended, oldest first
-	behind  bool              // the backlog holds a release, or could not be stored
-	repeats map[int64]int64   // by id: expiries earned by repeats while the file could not be written
+	mu      sync.Mutex         // guards what follows; never held across I/O
+	lastID  int64              // ids are not reused in a boot, so a retried write cannot hit a later claim
+	tickets map[string]*Ticket // by slot: the claims that are running or in the backlog
+	backlog []*Ticket          // those of which memory knows more than the file
+	weight  int                // about how many bytes the backlog holds
+	due     time.Time          // when it is to be stored; zero if that is not planned
+	commit  *commit            // of the backlog, if a call waits for it
+	behind  bool               // the backlog holds a release, is too heavy, or could not be stored
+	repeats map[int64]int64    // by id: expiries earned by repeats while the file could not be written
 }
 
 // Open opens or creates the ledger, in a time that does not depend on its size.
@@ -73,7 +84,7 @@ func Open(cfg Config) (*Ledger, error) {
 	cfg.MaxKeys = cmp.Or(cfg.MaxKeys, DefaultMaxKeys)
 	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, DefaultMaxBytes)
 
-	db, err := sqlite.Open(cfg.Path, []string{schemaV1, schemaV2})
+	db, err := sqlite.Open(cfg.Path, []string{schemaV1, schemaV2, schemaV3})
 	if err != nil {
 		return nil, fmt.Errorf("ledger: %w", err)
 	}
@@ -82,9 +93,10 @@ func Open(cfg Config) (*Ledger, error) {
 		db:       db,
 		opened:   cfg.Now(),
 		maxTasks: MaxTasks,
-		ended:    make(chan struct{}, 1),
+		urgent:   make(chan struct{}, 1),
+		timer:    time.NewTimer(0),
 		closing:  make(chan struct{}),
-		tickets:  map[int64]*Ticket{},
+		tickets:  map[string]*Ticket{},
 		repeats:  map[int64]int64{},
 	}
 	err = db.Read(func(tx *sqlite.Tx) error {
@@ -99,7 +111,7 @@ func Open(cfg Config) (*Ledger, error) {
 	return l, nil
 }
 
-// Close stores the tickets that have ended. The outcome of the others is
+// Close stores the backlog. The outcome of a ticket that has not ended is
 // unknown from the next boot on.
 func (l *Ledger) Close() error {
 	l.closeOnce.Do(func() { close(l.closing) })

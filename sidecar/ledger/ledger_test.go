@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"irca/internal/sqlite"
 	"irca/internal/wire"
 )
 
@@ -250,4 +251,45 @@ func TestPruningRunsByItselfAndFreesSpace(t *testing.T) {
 			t.Errorf("the file grew: %v pages", pages)
 		}
 	})
+}
+
+func TestCallersKeyOutlastsTheEgresssOfTheSameText(t *testing.T) {
+	f := start(t, Config{})
+	f.run(f.keyless("a"), "done")
+	f.wantOutcome(f.call("a"), "done")
+	f.skip(24 * time.Hour)
+	f.wantState(f.call("a"), Executed)
+}
+
+func TestVersion2Opens(t *testing.T) {
+	f := start(t, Config{})
+	old, recent := f.call("old"), f.call("recent")
+	recent.Fingerprint[0] = 1
+	path := filepath.Join(t.TempDir(), "version 2")
+	db, err := sqlite.Open(path, []string{schemaV1, schemaV2})
+	must(t, err)
+	must(t, db.Write(func(tx *sqlite.Tx) error {
+		for i, c := range []Claim{old, recent} {
+			h, claimed := hashClaim(c), time.Now().Add(time.Duration(i-1)*time.Hour).UnixMilli()
+			_, err := tx.Exec(`INSERT INTO claims VALUES (?1, ?2, ?3, x'', ?4, ?5, ?6, ?7); INSERT INTO outcomes VALUES (?1, 0, CAST('done' AS BLOB));
+				INSERT OR REPLACE INTO callers VALUES (?2, ?1, 4 * ?1)`, i+1, h.caller, h.key, h.call, c.DecisionID, claimed, f.expiry(keyRetention))
+			if err != nil {
+				return err
+			}
+		}
+		return Task{ID: "task", Caller: "agent", Capability: "bank/transfer"}.insert(tx, MaxTasks)
+	}))
+	must(t, db.Close())
+	f.restore(path)
+
+	f.wantOutcome(old, "done")
+	f.wantOutcome(recent, "done")
+	twin := f.call("twin")
+	twin.Fingerprint, twin.Exclusive = recent.Fingerprint, time.Minute
+	f.wantRefusal(twin, wire.Replayed, recent.DecisionID)
+	f.run(f.call("new"), "done")
+	f.wantTotals()
+	if capability, err := f.TaskOf("agent", "task"); capability != "bank/transfer" {
+		t.Error("the task is lost:", err)
+	}
 }

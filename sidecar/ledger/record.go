@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"encoding/binary"
 	"errors"
-	"time"
 
 	"irca/internal/sqlite"
 	"irca/internal/wire"
@@ -39,11 +38,22 @@ CREATE TRIGGER forget AFTER DELETE ON claims BEGIN
 	DELETE FROM outcomes WHERE id = old.id;
 END;`
 
+// Only a critical call has twins to bar, and each entry of an index by hash costs
+// a page. Version 2 did not say which calls were critical, so its last minute counts.
+const schemaV3 = `
+DROP INDEX claims_by_call;
+ALTER TABLE claims ADD COLUMN critical INTEGER NOT NULL DEFAULT 0;
+UPDATE claims SET critical = 1 WHERE claimed >= (SELECT claimed - 60000 FROM claims ORDER BY id DESC LIMIT 1);
+CREATE INDEX claims_by_call ON claims (call, claimed) WHERE critical;`
+
 // hashes stand for a claim in the file, which holds none of the caller's text.
 type hashes struct {
 	caller           int64
 	key, round, call []byte
 }
+
+// slot names one round of one key.
+func (h hashes) slot() string { return string(h.key) + string(h.round) }
 
 func hashClaim(c Claim) hashes {
 	owner := wire.Owner(c.Key.Caller, c.Key.User)
@@ -74,54 +84,30 @@ type record struct {
 	id       int64
 	call     []byte
 	decision string
-	claimed  time.Time
+	claimed  int64
+	expires  int64    // in the file, if ticket is nil
 	ticket   *Ticket  // if not nil, it says what became of the claim
 	outcome  *Outcome // otherwise this does; nil is unknown
 }
 
-// find returns the record of a key's round, or nil. The caller is a Write or holds settling.
-func (l *Ledger) find(tx *sqlite.Tx, h hashes) (*record, error) {
-	var id int64
-	err := tx.QueryRow(`SELECT id FROM claims WHERE key = ? AND round = ?`, h.key, h.round).Scan(&id)
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return l.load(tx, id)
+func (t *Ticket) record() *record {
+	return &record{id: t.id, call: t.call, decision: t.decision, claimed: t.claimed, ticket: t}
 }
 
-func (l *Ledger) load(tx *sqlite.Tx, id int64) (*record, error) {
+// load returns the record in the file, or nil if it has been pruned.
+func load(tx *sqlite.Tx, id int64) (*record, error) {
 	var (
-		r       = record{id: id, ticket: l.ticket(id)}
-		claimed int64
+		r       = record{id: id}
 		failed  sql.NullBool
 		message []byte
 	)
-	err := tx.QueryRow(`SELECT call, decision, claimed, failed, message FROM claims LEFT JOIN outcomes USING (id) WHERE id = ?`, id).
-		Scan(&r.call, &r.decision, &claimed, &failed, &message)
-	if err != nil {
-		return nil, err
+	err := tx.QueryRow(`SELECT call, decision, claimed, expires, failed, message FROM claims LEFT JOIN outcomes USING (id) WHERE id = ?`, id).
+		Scan(&r.call, &r.decision, &r.claimed, &r.expires, &failed, &message)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, nil
 	}
-	r.claimed = time.UnixMilli(claimed)
 	if failed.Valid {
 		r.outcome = &Outcome{DecisionID: r.decision, Failed: failed.Bool, Message: message}
 	}
-	return &r, nil
-}
-
-// read runs fn on a snapshot that agrees with the tickets in memory.
-func (l *Ledger) read(fn func(*sqlite.Tx) error) error {
-	l.settling.Lock()
-	defer l.settling.Unlock()
-	return l.db.Read(fn)
-}
-
-func selectIDs(tx *sqlite.Tx, query string, args ...any) (ids []int64, err error) {
-	err = tx.Each(query, func(row sqlite.Scanner) error {
-		ids = append(ids, 0)
-		return row.Scan(&ids[len(ids)-1])
-	}, args...)
-	return ids, err
+	return &r, err
 }

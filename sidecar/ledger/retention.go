@@ -39,24 +39,36 @@ func (l *Ledger) expiry(retention time.Duration) int64 {
 	return time.UnixMilli(now).Add(retention + time.Minute).Truncate(time.Minute).UnixMilli()
 }
 
-func extend(tx *sqlite.Tx, id, expires int64) error {
-	_, err := tx.Exec(`UPDATE claims SET expires = ?2 WHERE id = ?1 AND expires < ?2`, id, expires)
-	return err
+func extend(tx *sqlite.Tx, id, expires int64) (found bool, err error) {
+	n, err := tx.Exec(`UPDATE claims SET expires = max(expires, ?) WHERE id = ?`, expires, id)
+	return n > 0, err
 }
 
-func (l *Ledger) noteRepeat(id, expires int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.repeats[id] = max(l.repeats[id], expires)
+// renew keeps a key that is repeated. It reports false if the key was pruned since it was found.
+func (l *Ledger) renew(r *record, retention time.Duration) (found bool) {
+	expires := l.expiry(retention)
+	if r.ticket != nil || r.expires >= expires {
+		return true
+	}
+	err := l.db.Write(func(tx *sqlite.Tx) (err error) {
+		found, err = extend(tx, r.id, expires)
+		return err
+	})
+	if err != nil { // a file that cannot be written still answers repeats
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.repeats[r.id] = max(l.repeats[r.id], expires)
+	}
+	return found || err != nil
 }
 
 // reprieve returns the expiry that memory knows for a key which has expired in the file.
-func (l *Ledger) reprieve(id, now int64) (expires int64) {
-	if t := l.ticket(id); t != nil {
-		return l.expiry(t.retention)
-	}
+func (l *Ledger) reprieve(id int64, slot string, now int64) (expires int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if t := l.tickets[slot]; t != nil {
+		return l.expiry(t.retention)
+	}
 	if expires = l.repeats[id]; expires <= now {
 		delete(l.repeats, id)
 	}
@@ -81,17 +93,27 @@ func (l *Ledger) pruneInBackground() {
 
 // prune forgets one batch of expired keys, and reports whether it was full.
 func (l *Ledger) prune() (more bool, err error) {
-	var expired []int64
-	err = l.db.Write(func(tx *sqlite.Tx) (err error) {
+	type key struct {
+		id int64
+		hashes
+	}
+	var expired []key
+	err = l.db.Write(func(tx *sqlite.Tx) error {
 		now, _ := l.clock()
-		if expired, err = selectIDs(tx, `SELECT id FROM claims WHERE expires <= ? ORDER BY expires LIMIT ?`, now, pruneBatch); err != nil {
+		err := tx.Each(`SELECT id, key, round FROM claims WHERE expires <= ? ORDER BY expires LIMIT ?`, func(row sqlite.Scanner) error {
+			var k key
+			err := row.Scan(&k.id, &k.key, &k.round)
+			expired = append(expired, k)
+			return err
+		}, now, pruneBatch)
+		if err != nil {
 			return err
 		}
-		for _, id := range expired {
-			if expires := l.reprieve(id, now); expires > now {
-				err = extend(tx, id, expires)
+		for _, k := range expired {
+			if expires := l.reprieve(k.id, k.slot(), now); expires > now {
+				_, err = extend(tx, k.id, expires)
 			} else {
-				err = forget(tx, id)
+				err = forget(tx, k.id)
 			}
 			if err != nil {
 				return err

@@ -1,7 +1,10 @@
 package ledger
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"irca/internal/sqlite"
@@ -25,32 +28,50 @@ type Status struct {
 
 // Status reports on the latest round of a key that the gateway first gave to firstBoot.
 func (l *Ledger) Status(key Key, firstBoot string) (Status, error) {
-	status := Status{State: Unknown}
-	if firstBoot == l.cfg.Boot {
-		status.State = Absent
-	}
-	h := hashClaim(Claim{Key: key})
-	err := l.read(func(tx *sqlite.Tx) error {
-		rounds, err := selectIDs(tx, `SELECT id FROM claims WHERE key = ? ORDER BY id DESC`, h.key)
-		if err != nil {
-			return err
-		}
-		for _, id := range rounds {
-			r, err := l.load(tx, id)
-			if err != nil {
-				return err
-			}
-			if state := r.state(); state != Absent {
-				status = Status{State: state, DecisionID: r.decision, Time: r.claimed}
-				break
-			}
-		}
-		return nil
-	})
+	rounds, err := l.rounds(hashClaim(Claim{Key: key}).key)
 	if err != nil {
 		return Status{}, fmt.Errorf("ledger: %w", err)
 	}
-	return status, nil
+	for _, r := range rounds {
+		if state := r.state(); state != Absent {
+			return Status{State: state, DecisionID: r.decision, Time: time.UnixMilli(r.claimed)}, nil
+		}
+	}
+	if firstBoot == l.cfg.Boot {
+		return Status{State: Absent}, nil
+	}
+	return Status{State: Unknown}, nil
+}
+
+// rounds returns the records of a key's tickets and of its latest other round, the latest first.
+func (l *Ledger) rounds(key []byte) (rounds []*record, err error) {
+	l.deciding.Lock()
+	defer l.deciding.Unlock()
+	for _, t := range l.ticketsWhere(func(t *Ticket) bool { return bytes.Equal(t.key, key) }) {
+		rounds = append(rounds, t.record())
+	}
+	err = l.db.Read(func(tx *sqlite.Tx) error {
+		var latest int64
+		err := tx.Each(`SELECT id FROM claims WHERE key = ?`, func(row sqlite.Scanner) error {
+			var id int64
+			err := row.Scan(&id)
+			if !slices.ContainsFunc(rounds, func(r *record) bool { return r.id == id }) {
+				latest = max(latest, id)
+			}
+			return err
+		}, key)
+		if err != nil || latest == 0 {
+			return err
+		}
+		r, err := load(tx, latest)
+		rounds = append(rounds, r)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(rounds, func(a, b *record) int { return cmp.Compare(b.id, a.id) })
+	return rounds, nil
 }
 
 func (r *record) state() string {

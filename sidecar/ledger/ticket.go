@@ -3,20 +3,49 @@ package ledger
 import (
 	"bytes"
 	"context"
+	"errors"
 	"time"
 )
 
 // A Ticket is the right to dispatch one call. It must be ended by Finish,
 // Release or Abandon. The first of them counts, and none waits for the disk.
 type Ticket struct {
-	ledger     *Ledger
-	id, caller int64
-	retention  time.Duration
-	expires    int64 // as first stored
+	hashes
+	ledger   *Ledger
+	id       int64
+	decision string
+	claimed  int64
+	critical bool
+	commit   *commit // that Sync waits for; nil if the call may go ahead of its row
+
+	// The ledger's mu guards these.
+	retention time.Duration
+	queued    bool  // in the backlog
+	expires   int64 // as stored; 0 until the row is known to be there
 
 	done     chan struct{} // closed when the ticket ends, which fixes what follows
 	released bool
 	outcome  *Outcome // nil is unknown
+}
+
+// Sync returns when the call may be dispatched. The claim has been on its way to the
+// disk since the ticket was issued. After an error, a *wire.Refusal, the ticket is released.
+func (t *Ticket) Sync() error {
+	if t.commit == nil {
+		return nil
+	}
+	var err error
+	select {
+	case <-t.commit.done:
+		err = t.commit.err
+	case <-t.ledger.closing:
+		err = errors.New("it is closed")
+	}
+	if err != nil {
+		t.Release() // the claim may have landed
+		return unrecorded(err)
+	}
+	return nil
 }
 
 // ID names the ticket's claim, for Resolve.
@@ -47,9 +76,15 @@ func (t *Ticket) end(o *Outcome, released bool) {
 	}
 	t.outcome, t.released = o, released
 	close(t.done)
-	l.backlog = append(l.backlog, t)
 	l.behind = l.behind || released
-	l.wake()
+	if o != nil {
+		l.weight += len(o.Message)
+	}
+	if t.commit == nil {
+		l.enqueue(t, transientDelay)
+	} else {
+		l.enqueue(t, outcomeDelay)
+	}
 }
 
 func (t *Ticket) hasEnded() bool {
@@ -72,21 +107,42 @@ func (t *Ticket) wait(ctx context.Context) bool {
 	return t.hasEnded()
 }
 
-// issue makes a ticket ahead of its row, so that the row is never taken for
-// one that a crash left behind.
 func (l *Ledger) issue(c Claim, h hashes) *Ticket {
-	t := &Ticket{ledger: l, caller: h.caller, retention: c.retention(), done: make(chan struct{})}
-	t.expires = l.expiry(t.retention)
+	t := &Ticket{
+		hashes: h, ledger: l, decision: c.DecisionID, claimed: l.cfg.Now().UnixMilli(), critical: c.isCritical(),
+		retention: c.retention(), done: make(chan struct{}),
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.lastID++
 	t.id = l.lastID
-	l.tickets[t.id] = t
+	l.tickets[h.slot()] = t
+	if !c.Transient || t.critical {
+		t.commit = l.hurry()
+	}
+	l.enqueue(t, transientDelay)
 	return t
 }
 
-func (l *Ledger) ticket(id int64) *Ticket {
+// ticket returns the ticket of a slot or nil, and how many there are. It has
+// that ticket's key kept for at least retention after its end.
+func (l *Ledger) ticket(slot string, retention time.Duration) (t *Ticket, all int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.tickets[id]
+	if t = l.tickets[slot]; t != nil && retention > t.retention {
+		t.retention = retention
+		l.enqueue(t, outcomeDelay)
+	}
+	return t, len(l.tickets)
+}
+
+func (l *Ledger) ticketsWhere(match func(*Ticket) bool) (found []*Ticket) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, t := range l.tickets {
+		if match(t) {
+			found = append(found, t)
+		}
+	}
+	return found
 }
