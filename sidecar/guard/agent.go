@@ -124,15 +124,15 @@ func (p *Pass) takeContext() error {
 	if p.Delegation == nil || !p.Delegation.isNewContext {
 		return nil
 	}
-	owned, err := p.keep(contextPrefix + p.Delegation.Context)
-	if err == nil && !owned {
+	owned, err := p.guard.Ledger.Keep(p.own(contextPrefix + p.Delegation.Context))
+	if err == nil && owned == 0 {
 		return a2a.NoSuchContext()
 	}
 	return err
 }
 
-func (p *Pass) keep(id string) (owned bool, err error) {
-	return p.guard.Ledger.Keep(ledger.Task{ID: id, Caller: p.Owner(), Capability: wire.Agent})
+func (p *Pass) own(id string) ledger.Task {
+	return ledger.Task{ID: id, Caller: p.Owner(), Capability: wire.Agent}
 }
 
 // OwnsTask reports whether a task of the agent is the caller's.
@@ -150,16 +150,19 @@ func (p *Pass) Has(sought string) (bool, error) {
 // Received gives the caller the task and the context that the agent's answer names, where they have no
 // owner. After an error the answer must be withheld. Either id may be empty.
 func (p *Pass) Received(task, context string) error {
+	var named []ledger.Task
 	if task != "" {
-		if owned, err := p.keep(taskPrefix + task); err != nil {
-			return err
-		} else if !owned {
-			return errOthersTask
-		}
+		named = append(named, p.own(taskPrefix+task))
 	}
-	if context == "" {
+	if context != "" {
+		named = append(named, p.own(contextPrefix+context))
+	}
+	if named == nil {
 		return nil
 	}
-	_, err := p.keep(contextPrefix + context)
+	owned, err := p.guard.Ledger.Keep(named...)
+	if err == nil && task != "" && owned == 0 {
+		return errOthersTask
+	}
 	return err
 }

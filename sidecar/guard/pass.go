@@ -103,19 +103,16 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 	if err := p.spend(); err != nil {
 		return nil, p.Refused(err)
 	}
-	record, write := p.record(audit.Dispatched), p.guard.Audit.Append
+	record := p.record(audit.Dispatched)
 	var stored *ledger.Outcome
 	var err error
 	if p.Claims.Effect != wire.Read {
-		if p.ticket, stored, err = p.guard.Ledger.Claim(p.ctx, p.claim()); err != nil {
+		if p.ticket, stored, err = p.guard.Ledger.Reserve(p.ctx, p.claim()); err != nil {
 			return nil, p.Refused(p.CutShort(err))
 		}
 		if stored != nil {
 			record.Event, record.Detail = audit.Repeated, "the outcome of "+stored.DecisionID
 		}
-	}
-	if record.Effect != wire.Read {
-		write = p.guard.Audit.Commit
 	}
 	if stored == nil {
 		if err = p.pay(); err == nil {
@@ -127,14 +124,22 @@ func (p *Pass) Dispatch() (*ledger.Outcome, error) {
 		}
 		err = p.recordFindings()
 	}
-	if err == nil {
-		err = write(&record)
+	if err == nil && record.Effect == wire.Read {
+		err = p.guard.Audit.Append(&record)
+	} else if err == nil {
+		err = p.guard.Audit.Commit(&record)
 	}
 	if err != nil {
 		p.NotSent()
 		return nil, p.Refused(wire.Refuse(wire.UpstreamUnavailable, "%s cannot record calls, so it ran nothing; try again later", p.guard.Node).Because(err.Error()))
 	}
 	p.dispatched.Store(stored == nil)
+	if p.ticket != nil {
+		if err := p.ticket.Sync(); err != nil { // which has run beside the record's
+			p.NotSent()
+			return nil, p.Refused(err)
+		}
+	}
 	if p.ctx.Err() != nil { // it was revoked, or left, while it waited for the disk
 		p.NotSent()
 		return nil, p.Refused(p.CutShort(p.ctx.Err()))
@@ -153,6 +158,7 @@ func (p *Pass) claim() ledger.Claim {
 		DecisionID:  p.Claims.DecisionID,
 		FirstBoot:   p.Claims.FirstBoot,
 		Transient:   p.Claims.TransientKey,
+		Effect:      p.Claims.Effect,
 		OnlyRepeat:  p.unapproved,
 	}
 	if p.Claims.Actor != "" { // one actor's outcome is not another's

@@ -47,17 +47,6 @@ type Outcome struct {
 	Message    []byte // the JSON-RPC response; nil if too large
 }
 
-// Claim is Reserve, and then Ticket.Sync.
-func (l *Ledger) Claim(ctx context.Context, c Claim) (*Ticket, *Outcome, error) {
-	ticket, outcome, err := l.Reserve(ctx, c)
-	if ticket != nil {
-		if err := ticket.Sync(); err != nil {
-			return nil, nil, err
-		}
-	}
-	return ticket, outcome, err
-}
-
 // Reserve returns exactly one of: a Ticket, whose Sync has to succeed before the
 // call is dispatched; the Outcome of an earlier identical call, for which it waits
 // until ctx ends; or a *wire.Refusal.

@@ -30,6 +30,17 @@ func must(t testing.TB, err error) {
 	}
 }
 
+// Claim is Reserve, and then Ticket.Sync.
+func (l *Ledger) Claim(ctx context.Context, c Claim) (*Ticket, *Outcome, error) {
+	ticket, outcome, err := l.Reserve(ctx, c)
+	if ticket != nil {
+		if err := ticket.Sync(); err != nil {
+			return nil, nil, err
+		}
+	}
+	return ticket, outcome, err
+}
+
 // A fixture is a ledger with a clock to set, that can be restarted.
 type fixture struct {
 	*Ledger

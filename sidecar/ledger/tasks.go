@@ -51,16 +51,25 @@ func (t Task) insert(tx *sqlite.Tx, limit int64) error {
 	return err
 }
 
-// Keep is AddTask for an id that stays with its first owner. It reports whether that is t's caller.
-func (l *Ledger) Keep(t Task) (owned bool, err error) {
+// Keep is AddTask for ids that stay with their first owners, in one commit. It
+// stops at the first that is another's, and returns how many came before that.
+func (l *Ledger) Keep(tasks ...Task) (owned int, err error) {
 	err = l.db.Write(func(tx *sqlite.Tx) error {
-		holder, err := holderOf(tx, t.Caller, t.ID)
-		if owned = holder != Another; err != nil || !owned {
-			return err
+		for _, t := range tasks {
+			if holder, err := holderOf(tx, t.Caller, t.ID); err != nil || holder == Another {
+				return err
+			}
+			if err := t.insert(tx, l.maxTasks); err != nil { // again for an id in use, so that it is not the next to go
+				return err
+			}
+			owned++
 		}
-		return t.insert(tx, l.maxTasks) // again for an id in use, so that it is not the next to go
+		return nil
 	})
-	return owned && err == nil, err
+	if err != nil {
+		return 0, err
+	}
+	return owned, nil
 }
 
 // A Holder says whose an id is, as one caller sees it.

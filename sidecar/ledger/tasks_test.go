@@ -57,8 +57,8 @@ func TestKeepLeavesAnIDWithItsFirstOwner(t *testing.T) {
 	for i := range 16 {
 		callers.Go(func() {
 			caller, want := strconv.Itoa(i), Another
-			owned, err := l.Keep(Task{ID: "context", Caller: caller})
-			if owned {
+			owned, err := l.Keep(Task{ID: caller, Caller: caller}, Task{ID: "context", Caller: caller}, Task{ID: "after", Caller: caller})
+			if owned != 1 {
 				owners.Add(1)
 				want = Caller
 			}
@@ -72,7 +72,7 @@ func TestKeepLeavesAnIDWithItsFirstOwner(t *testing.T) {
 		t.Errorf("%d owners, and an unused id has holder %d", owners.Load(), holder)
 	}
 	l.Close()
-	if owned, err := l.Keep(Task{ID: "new", Caller: "0"}); owned || err == nil {
+	if owned, err := l.Keep(Task{ID: "new", Caller: "0"}); owned != 0 || err == nil {
 		t.Errorf("a closed ledger: %t, %v", owned, err)
 	}
 }
