@@ -7,8 +7,10 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"slices"
 	"time"
 
+	"irca/internal/ahead"
 	"irca/internal/audit"
 )
 
@@ -43,11 +45,15 @@ type Entry struct {
 // each log. It does not verify them. The caller may go on past an error.
 func (logs Logs) Entries(f audit.Filter) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		var fronts cursors
-		for _, log := range logs {
+		all := make([]*cursor, len(logs))
+		for i, log := range logs {
 			next, stop := iter.Pull2(audit.Records(log.Dir, f))
 			defer stop()
-			if c := (&cursor{Entry: Entry{Log: log.Name}, next: next}); c.advance() {
+			all[i] = &cursor{Entry: Entry{Log: log.Name}, next: next}
+		}
+		var fronts cursors
+		for c := range ahead.Map(slices.Values(all), (*cursor).start) {
+			if c != nil {
 				heap.Push(&fronts, c)
 			}
 		}
@@ -66,6 +72,14 @@ type cursor struct {
 	Entry
 	err  error
 	next func() (audit.Record, error, bool)
+}
+
+// start returns nil if the log has nothing.
+func (c *cursor) start() *cursor {
+	if !c.advance() {
+		return nil
+	}
+	return c
 }
 
 func (c *cursor) advance() (ok bool) {

@@ -35,11 +35,16 @@ type Mirrors struct {
 	// while it uses one, and pruning holds it alone.
 	mu   sync.RWMutex
 	open sync.Map // an opener by the name of its log
+
+	heads atomic.Int64 // head files that batches have wanted since the last turn of Tend
+	tending
 }
 
 type mirror struct {
 	*audit.Mirror
 	sinceRevoked atomic.Int64 // bytes
+	sinceIndexed atomic.Int64 // likewise
+	indexFrom    int          // Tend's alone
 }
 
 // A Sender is an instance, as its certificate and the store describe it.
@@ -76,6 +81,7 @@ func (s *Mirrors) Accept(from Sender, batch []byte) (after uint64, err error) {
 	case err != nil && !errors.Is(err, audit.ErrResend):
 		return 0, err
 	}
+	m.sinceIndexed.Add(int64(len(batch)))
 	return m.Head(), nil
 }
 
@@ -87,6 +93,7 @@ func (s *Mirrors) mirrorOf(name string, from Sender) (*mirror, error) {
 			return nil, err
 		}
 		m.Diverged = func(problem string) { s.diverged(from, problem) }
+		m.Busy = func() bool { return s.heads.Add(1) > headsPerTurn }
 		if s.Feed != nil {
 			m.Tap = s.Feed.Tap(name)
 		}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"irca/internal/ahead"
 	"irca/internal/audit"
 )
 
@@ -35,16 +36,24 @@ type Trust struct {
 // Verify checks every log.
 func (logs Logs) Verify(trust Trust) Report {
 	var r Report
-	for i, log := range logs {
+	type result struct {
+		log     audit.Source
+		summary audit.Summary
+		err     error
+	}
+	for found := range ahead.Map(slices.Values(logs), func(log audit.Source) result {
 		summary, err := audit.Verify(log.Dir, nil)
+		return result{log, summary, err}
+	}) {
+		log, summary, err, original := found.log, found.summary, found.err, found.log == logs[0]
 		if _, isDamage := errors.AsType[*audit.Damage](err); err != nil && !isDamage {
 			r.problem("%v", err)
 			continue
 		}
-		if i > 0 && summary.Name != log.Name {
+		if !original && summary.Name != log.Name {
 			r.problem("%s holds the log of %q", log.Dir, summary.Name)
 		}
-		r.add(summary, i == 0, trust)
+		r.add(summary, original, trust)
 	}
 	return r.finish(trust)
 }

@@ -99,12 +99,12 @@ func (c *checker) reportAt(name string, line int, seq uint64, problem string) {
 
 func (c *checker) readSegment(number int, r io.Reader) {
 	c.startSegment(number)
-	for raw, err := range readLines(r) {
+	for x, err := range examine(r) {
 		if err != nil {
 			c.err = err
 			return
 		}
-		c.add(raw)
+		c.add(x)
 	}
 }
 
@@ -126,17 +126,16 @@ func (c *checker) startSegment(number int) {
 	}
 }
 
-func (c *checker) add(raw []byte) {
-	if torn(raw) {
+func (c *checker) add(l *examined) {
+	if torn(l.text) {
 		c.tornTail = true
 		return
 	}
 	want := c.tip.seq + 1
-	l, ok := parseLine(raw)
 	problem := errChanged
-	if ok {
+	if l.parsed {
 		if c.First == 0 {
-			want = c.expectedStart(l)
+			want = c.expectedStart(l.line)
 			c.First, c.tip = l.seq, link{seq: want - 1}
 		}
 		problem = c.check(l, want)
@@ -150,7 +149,7 @@ func (c *checker) add(raw []byte) {
 		c.report(want, "%v", problem)
 	case problem == nil && l.is(Damaged) && !c.opening:
 		var r Record
-		_ = json.Unmarshal(raw, &r) // the finding stands without its detail
+		_ = json.Unmarshal(l.raw, &r) // the finding stands without its detail
 		c.report(l.seq, "the log was found damaged when it was opened: %q", r.Detail)
 	}
 	if problem == nil && l.seq > c.best.seq {
@@ -171,10 +170,12 @@ func (c *checker) expectedStart(l line) uint64 {
 	return min(l.seq, c.head.first) // a crash can leave segments that were about to be pruned
 }
 
-func (c *checker) check(l line, want uint64) error {
-	if l.is(checkpointEvent) {
-		cp, err := c.id.checkpoint(l)
-		if err != nil {
+func (c *checker) check(l *examined, want uint64) error {
+	if cp := l.checkpoint; cp != nil {
+		if l.checkpointErr != nil {
+			return l.checkpointErr
+		}
+		if err := c.id.check(cp.identity); err != nil {
 			return err
 		}
 		c.Signed = l.seq
@@ -194,7 +195,7 @@ func (c *checker) check(l line, want uint64) error {
 		return fmt.Errorf("found seq %d: lines were moved, or the log was rolled back or replaced", l.seq)
 	case c.line == 0 && !l.is(checkpointEvent):
 		return errors.New("the segment does not start with a checkpoint")
-	case !l.follows(c.tip):
+	case !l.chained && !l.follows(c.tip):
 		return errChanged
 	}
 	return nil

@@ -41,6 +41,15 @@
 //
 //	{"mirror":true,"oldest_segment":3}
 //
+// Beside a segment there may be an index, as 00000001.index, by which [Records] passes
+// over lines. It is no part of the log, and may be removed. It is an array of entries, each
+// about the block of lines that follows the previous one's: six little-endian 64-bit numbers
+// (the version, 1; the block's end; its number of lines; its earliest and latest Unix
+// second; the CRC-32C of the 80 bytes before its end), a Bloom filter of 4,096 bytes
+// over its string values, and the CRC-32C of all that, in 64 bits. Readers stop at the first
+// entry that is unsound or of another version, and use none if the last does not fit the
+// segment. [Verify] holds those that they would use against the lines.
+//
 // An export is the lines of logs between marks. The last mark counts the lines before it:
 //
 //	{"export":"start","format":1}
@@ -58,7 +67,8 @@
 // [Summary.Signed] and keep the checkpoint there. Someone who can write to the
 // directory can still do the following, unseen by [Verify]:
 //
-//   - rewrite or cut what comes after the checkpoint in head.json, normally the last two seconds;
+//   - rewrite or cut what comes after the checkpoint in head.json, normally the last two seconds,
+//     and in a mirror of a busy gateway the last minute;
 //   - cut the log back to an earlier checkpoint and copy that line to head.json;
 //   - remove old segments and add a mirror's line to head.json, which shows only in [Summary.Mirror];
 //   - write a whole new log, with the private key if it is on the same host, or

@@ -28,6 +28,18 @@ type mark struct {
 	Lines   int    `json:"lines,omitzero"`   // end: how many came before
 }
 
+// parseMark returns the zero mark for any other line.
+func parseMark(raw []byte) mark {
+	if !bytes.HasPrefix(raw, []byte(markPrefix)) {
+		return mark{}
+	}
+	var m mark
+	if json.Unmarshal(raw, &m) != nil {
+		return mark{}
+	}
+	return m
+}
+
 // Export writes the logs and mirrors in dirs, which may be in use, as one file
 // of JSON lines. It does not verify them: damage is exported too.
 func Export(w io.Writer, dirs ...string) error {
@@ -135,17 +147,15 @@ type exportChecker struct {
 func (v *exportChecker) read(r io.Reader) error {
 	n, ended := 0, false
 	damage := func(problem string) error { return &Damage{File: "export", Line: n, Problem: problem} }
-	for raw, err := range readLines(r) {
+	for x, err := range examine(r) {
 		if err != nil {
 			return err
 		}
+		raw := x.text
 		if n++; v.log != nil {
 			v.log.exportLine = n
 		}
-		var m mark
-		if bytes.HasPrefix(raw, []byte(markPrefix)) && json.Unmarshal(raw, &m) != nil {
-			m = mark{}
-		}
+		m := parseMark(raw)
 		switch {
 		case n == 1 && m.Format > formatVersion:
 			return fmt.Errorf("audit: the export was %w", errNewer)
@@ -167,7 +177,7 @@ func (v *exportChecker) read(r io.Reader) error {
 		case m.Kind == "end":
 			ended = true
 		default:
-			v.log.add(raw)
+			v.log.add(x)
 		}
 	}
 	if n++; !ended {

@@ -39,6 +39,9 @@ type Mirror struct {
 	Diverged func(problem string)
 	// Tap, if set before the first batch, is given each line that Accept stores.
 	Tap func(line []byte)
+	// Busy, if set before the first batch, says whether Accept should leave the head
+	// file to SaveHead, where only its checkpoint is new. That spares two of three fsyncs.
+	Busy func() bool
 
 	dir    string
 	id     identity
@@ -164,11 +167,11 @@ func (m *Mirror) parseBatch(batch []byte) ([]line, error) {
 	if len(batch) > MaxBatchBytes {
 		return nil, fmt.Errorf("the batch is larger than %d bytes", MaxBatchBytes)
 	}
-	var lines []line
+	lines := make([]line, 0, min(bytes.Count(batch, []byte("\n")), len(batch)/markBytes))
 	for raw := range bytes.Lines(batch) {
 		l, ok := parseLine(raw)
 		var err error
-		if !ok || !jsontext.Value(raw).IsValid() || lines != nil && !l.follows(lines[len(lines)-1].link) {
+		if !ok || !jsontext.Value(raw).IsValid() || len(lines) > 0 && !l.follows(lines[len(lines)-1].link) {
 			err = errChanged
 		} else if l.is(checkpointEvent) {
 			_, err = m.id.checkpoint(l)
@@ -182,7 +185,7 @@ func (m *Mirror) parseBatch(batch []byte) ([]line, error) {
 }
 
 func (m *Mirror) accept(lines []line) error {
-	end := lines[len(lines)-1].seq
+	end, segments := lines[len(lines)-1].seq, len(m.segments)
 	m.replaying = m.replaying || m.cursor == 0 && isCheckpoint(lines[0])
 	lines, err := m.newLines(lines)
 	if err == nil && len(lines) > 0 {
@@ -195,6 +198,9 @@ func (m *Mirror) accept(lines []line) error {
 		return err
 	}
 	m.cursor = end
+	if !m.headSaved && len(m.segments) == segments && m.limits.excess(m.segments) == 0 && m.Busy != nil && m.Busy() {
+		return nil
+	}
 	return m.prune()
 }
 
@@ -353,6 +359,13 @@ func (m *Mirror) stored(lines []line) error {
 	return os.Chtimes(segmentPath(m.dir, last.number), last.modified, last.modified)
 }
 
+// SaveHead brings the head file up to date.
+func (m *Mirror) SaveHead() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.saveHead()
+}
+
 func (m *Mirror) saveHead() error {
 	if m.headSaved || m.head.raw == nil {
 		return nil
@@ -401,7 +414,11 @@ func nextCheckpoint(lines []line) int {
 }
 
 func join(lines []line) []byte {
-	var data []byte
+	size := 0
+	for _, l := range lines {
+		size += len(l.raw)
+	}
+	data := make([]byte, 0, size)
 	for _, l := range lines {
 		data = append(data, l.raw...)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"irca/internal/ahead"
 )
 
 // A Filter selects the records that match all of its fields that are set.
@@ -31,29 +31,10 @@ func Records(dir string, f Filter) iter.Seq2[Record, error] {
 			return
 		}
 		defer s.close()
-		terms := f.terms()
-		for _, segment := range s.segments {
-			n := 0
-			for raw, err := range readLines(segment) {
-				if err != nil {
-					yield(Record{}, err)
-					return
-				}
-				n++
-				if torn(raw) || f.lacks(terms, raw) {
-					continue
-				}
-				l, ok := parseLine(raw)
-				if ok && f.excludes(l) {
-					continue
-				}
-				var r Record
-				if !ok || json.Unmarshal(raw, &r) != nil {
-					r, err = Record{}, &Damage{File: segmentPath(dir, segment.number), Line: n, Seq: l.seq, Problem: "the line is not a record"}
-				}
-				if !yield(r, err) {
-					return
-				}
+		search := newSearch(dir, f)
+		for found := range ahead.Map(search.jobs(s), search.scan) {
+			if !search.decode(found, yield) {
+				return
 			}
 		}
 	}
@@ -64,10 +45,14 @@ func (f *Filter) spans(t time.Time) bool {
 }
 
 func hasID(raw []byte, ids map[string]bool) bool {
-	for _, member := range [...]string{`,"id":"`, `,"det":"`, `,"trace_id":"`, `,"parent":"`, `,"key":"`, `,"approval_id":"`} {
-		_, rest, _ := bytes.Cut(raw, []byte(member))
-		if id, _, ok := bytes.Cut(rest, []byte(`"`)); ok && ids[string(id)] {
-			return true
+	for value := range values(raw) {
+		if !ids[string(value)] {
+			continue
+		}
+		for _, name := range [...]string{"id", "det", "trace_id", "parent", "key", "approval_id"} {
+			if bytes.Contains(raw, []byte(`,"`+name+`":"`+string(value)+`"`)) {
+				return true
+			}
 		}
 	}
 	return false

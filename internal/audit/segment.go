@@ -107,7 +107,9 @@ func linesFrom(path string, seq uint64) iter.Seq2[[]byte, error] {
 			yield(nil, err)
 			return
 		}
-		readLines(io.NewSectionReader(f, offset, math.MaxInt64))(yield)
+		r := borrowReader(io.NewSectionReader(f, offset, math.MaxInt64))
+		defer returnReader(r)
+		readLines(r)(yield)
 	}
 }
 
@@ -200,6 +202,7 @@ func removeSegments(dir string, segments []segment) error {
 		if err := os.Remove(segmentPath(dir, s.number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+		_ = os.Remove(indexPath(dir, s.number)) // if it has one
 	}
 	return nil
 }

@@ -22,7 +22,8 @@ func Sources(dir string) ([]Source, error) {
 		return nil, fmt.Errorf("audit: %w", err)
 	}
 	giveUp := time.Now().Add(headWait)
-	sources := []Source{{cmp.Or(awaitHead(dir, giveUp).name, filepath.Base(dir)), dir}}
+	own, _ := parseHead(awaitHead(dir, giveUp)) // Verify reports one that is not sound
+	sources := []Source{{cmp.Or(own.name, filepath.Base(dir)), dir}}
 	for _, e := range entries {
 		if path := filepath.Join(dir, e.Name()); e.IsDir() {
 			awaitHead(path, giveUp)
@@ -32,13 +33,11 @@ func Sources(dir string) ([]Source, error) {
 	return sources, nil
 }
 
-// awaitHead returns the zero head if there is no sound one, which Verify reports.
-func awaitHead(dir string, giveUp time.Time) head {
+func awaitHead(dir string, giveUp time.Time) []byte {
 	for {
 		data, err := readHead(dir)
 		if data != nil || err != nil || time.Now().After(giveUp) {
-			h, _ := parseHead(data)
-			return h
+			return data
 		}
 		time.Sleep(10 * time.Millisecond)
 	}

@@ -23,7 +23,19 @@ func Verify(dir string, key ed25519.PublicKey) (Summary, error) {
 	for _, f := range s.segments {
 		c.readSegment(f.number, f)
 	}
-	return c.finish()
+	summary, err := c.finish()
+	if err != nil { // an index may then be right about lines that have been changed
+		return summary, err
+	}
+	for _, f := range s.segments {
+		if sound, err := f.checkIndex(dir); err != nil {
+			return summary, fmt.Errorf("audit: %w", err)
+		} else if !sound {
+			summary.Damage = []*Damage{{File: indexPath(dir, f.number), Line: 1, Problem: "the index was changed, and may hide records from searches: remove it"}}
+			return summary, summary.Damage[0]
+		}
+	}
+	return summary, nil
 }
 
 // A snapshot is a log as it was at one moment. Its open files outlast pruning.
@@ -36,6 +48,18 @@ type openSegment struct {
 	*io.SectionReader
 	io.Closer
 	number int
+}
+
+func openSegmentAt(dir string, number int) (openSegment, error) {
+	f, err := os.Open(segmentPath(dir, number))
+	if err != nil {
+		return openSegment{}, err
+	}
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return openSegment{}, errors.Join(err, f.Close())
+	}
+	return openSegment{io.NewSectionReader(f, 0, size), f, number}, nil
 }
 
 func openSnapshot(dir string) (*snapshot, error) {
@@ -67,17 +91,13 @@ func (s *snapshot) open(dir string) (steady bool, err error) {
 		return false, fmt.Errorf("%s holds no audit log: %w", dir, fs.ErrNotExist)
 	}
 	for _, n := range numbers {
-		f, err := os.Open(segmentPath(dir, n))
+		f, err := openSegmentAt(dir, n)
 		if errors.Is(err, fs.ErrNotExist) {
 			return false, nil
 		} else if err != nil {
 			return false, err
 		}
-		size, err := f.Seek(0, io.SeekEnd)
-		s.segments = append(s.segments, openSegment{io.NewSectionReader(f, 0, size), f, n})
-		if err != nil {
-			return false, err
-		}
+		s.segments = append(s.segments, f)
 	}
 	again, err := readHead(dir)
 	return bytes.Equal(again, s.head), err
