@@ -13,7 +13,7 @@ const (
 	checkpointInterval = 2 * time.Second
 )
 
-// run does all that waits for the disk, so that appends never do.
+// run does the waiting for the disk that no commit has asked for, so that appends never wait.
 func (l *Log) run() {
 	defer close(l.stopped)
 	syncs, checkpoints, floods := time.Tick(syncInterval), time.Tick(checkpointInterval), time.Tick(floodInterval)
@@ -26,13 +26,13 @@ func (l *Log) run() {
 		case <-floods:
 			l.flushFloods()
 		case <-syncs:
-			err = l.sync()
+			err = l.inTurn(l.sync)
 		case <-l.wake:
-			if err = l.sync(); err == nil && !failing && l.segmentFull() {
-				err = l.maintain()
+			if err = l.inTurn(l.sync); err == nil && !failing && l.segmentFull() {
+				err = l.inTurn(l.maintain)
 			}
 		case <-checkpoints:
-			if err = l.maintain(); err == nil && failing {
+			if err = l.inTurn(l.maintain); err == nil && failing {
 				failing = false
 				l.logger.Info("the audit log is written again", "dir", l.dir)
 			}
@@ -42,6 +42,12 @@ func (l *Log) run() {
 			l.logger.Error("the audit log cannot be written; retrying", "dir", l.dir, "error", err)
 		}
 	}
+}
+
+func (l *Log) inTurn(work func() error) error {
+	l.turn <- struct{}{}
+	defer func() { <-l.turn }()
+	return work()
 }
 
 func (l *Log) shutDown() error {

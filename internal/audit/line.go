@@ -58,6 +58,12 @@ func appendEnd(b []byte, k link) []byte {
 	return append(append(append(b, hashPrefix...), k.hash[:]...), lineEnd...)
 }
 
+// endLine completes the line after k, whose body is b[start:], and returns its link.
+func (k link) endLine(b []byte, start int) ([]byte, link) {
+	next := k.next(b[start:])
+	return appendEnd(b, next), next
+}
+
 // A line is the frame that records and checkpoints share. It claims its link;
 // follows checks the claim.
 type line struct {

@@ -3,14 +3,18 @@ package audit
 import (
 	"crypto/ed25519"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"sync"
+
+	"irca/internal/batch"
 )
 
 // maxUnsynced is how many bytes may wait for an fsync that does not return.
 const maxUnsynced = 64 << 20
+
+// syncAt is how many bytes bring the next fsync forward, since they wait in memory too.
+const syncAt = 512 << 10
 
 var (
 	errClosed  = errors.New("the log is closed")
@@ -27,16 +31,19 @@ type Log struct {
 	disk   disk
 	lock   *os.File
 
+	appends *batch.Group[*entry]
+
 	wake      chan struct{} // asks run for an fsync
+	turn      chan struct{} // held by whoever syncs, rotates or prunes
 	stop      chan struct{}
 	stopped   chan struct{}
 	closeOnce sync.Once
 	closeErr  error
-	headSeq   uint64 // of the head file; run's alone
+	headSeq   uint64 // of the head file; under turn
 
 	// mu orders the chain. It is held over a write and never over an fsync.
 	mu       sync.Mutex
-	segments []segment // only run adds and removes
+	segments []segment // added and removed under turn
 	writers  []*writer // likewise; the last is the current segment's
 	tip      link
 	first    uint64 // what checkpoints declare as the start
@@ -76,31 +83,13 @@ type group struct {
 	err  error
 }
 
-// Append adds r to the log and sets its Seq and Time. On return the record
-// survives the death of the process; it is fsynced within a second. After an
-// error it is taken out again, unless the process dies first.
-func (l *Log) Append(r *Record) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.append(r)
-}
-
-// Commit is Append, but on return the record survives a power cut too. After an
-// error, the record may or may not be in the log.
-func (l *Log) Commit(r *Record) error {
-	l.mu.Lock()
-	if err := l.append(r); err != nil {
-		l.mu.Unlock()
-		return err
+func (g *group) isDone() bool {
+	select {
+	case <-g.done:
+		return true
+	default:
+		return false
 	}
-	if l.group == nil {
-		l.group = &group{done: make(chan struct{})}
-		l.wakeUp()
-	}
-	g := l.group
-	l.mu.Unlock()
-	<-g.done
-	return g.err
 }
 
 // Close signs and fsyncs the log. Later appends fail.
@@ -108,29 +97,9 @@ func (l *Log) Close() error {
 	l.closeOnce.Do(func() {
 		close(l.stop)
 		<-l.stopped
-		l.closeErr = l.shutDown()
+		l.closeErr = l.inTurn(l.shutDown)
 	})
 	return l.closeErr
-}
-
-func (l *Log) append(r *Record) error {
-	if r.Event == "" || r.Event == checkpointEvent || r.Event == Damaged {
-		return fmt.Errorf("audit: cannot record the event %q", string(r.Event))
-	}
-	err := l.syncErr
-	if l.closed {
-		err = errClosed
-	}
-	if err == nil {
-		err = l.writeRecord(r)
-	}
-	if err != nil {
-		return fmt.Errorf("audit: append: %w", err)
-	}
-	if l.current().size >= l.limits.segmentBytes() {
-		l.wakeUp()
-	}
-	return nil
 }
 
 func (l *Log) wakeUp() {
@@ -143,55 +112,6 @@ func (l *Log) wakeUp() {
 func (l *Log) current() *segment { return &l.segments[len(l.segments)-1] }
 
 func (l *Log) writer() *writer { return l.writers[len(l.writers)-1] }
-
-func (l *Log) writeRecord(r *Record) error {
-	if len(l.writer().pending) > maxUnsynced {
-		return errStalled
-	}
-	if l.tip.seq-l.signed.seq >= maxUnsigned {
-		if err := l.writeCheckpoint(); err != nil {
-			return err
-		}
-	}
-	r.Seq, r.Time = l.tip.seq+1, l.limits.Now().UTC()
-	w := l.writer()
-	start := len(w.pending)
-	err := l.writeLine(r.appendBody(w.pending))
-	if err == nil && l.tap != nil {
-		l.tap(w.pending[start:])
-	}
-	return err
-}
-
-func (l *Log) writeCheckpoint() error {
-	w := l.writer()
-	start := len(w.pending)
-	err := l.writeLine(appendCheckpointBody(w.pending, l.tip, l.limits.Now(), l.id.name, l.key, l.first))
-	if err == nil {
-		l.signed.link, l.signed.first = l.tip, l.first
-		l.signed.raw = append([]byte(nil), w.pending[start:]...)
-	}
-	return err
-}
-
-// writeLine takes the current writer's pending bytes with a line's body appended.
-// The chain moves on only if the whole line was written.
-func (l *Log) writeLine(b []byte) error {
-	w := l.writer()
-	if err := w.trim(); err != nil {
-		return err
-	}
-	start := len(w.pending)
-	next := l.tip.next(b[start:])
-	b = appendEnd(b, next)
-	if _, err := w.WriteAt(b[start:], w.durable+int64(start)); err != nil {
-		w.ragged = true
-		return errors.Join(err, w.trim())
-	}
-	w.pending, l.tip = b, next
-	l.current().size = w.durable + int64(len(b))
-	return nil
-}
 
 // startSegment makes a new segment the current one, or changes nothing.
 func (l *Log) startSegment() error {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"irca/internal/batch"
 )
 
 // Config says where a log is, whose it is and what it keeps.
@@ -47,11 +49,13 @@ func open(cfg Config, d disk) (*Log, error) {
 		limits:  Limits{cfg.Retention, cfg.MaxBytes, cfg.Now},
 		logger:  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		disk:    d,
+		turn:    make(chan struct{}, 1),
 		wake:    make(chan struct{}, 1),
 		stop:    make(chan struct{}),
 		stopped: make(chan struct{}),
 		floods:  map[floodKey]*flood{},
 	}
+	l.appends = batch.New(l.appendAll)
 	if err := l.limits.setDefaults(); err != nil {
 		return nil, err
 	}
@@ -104,7 +108,7 @@ func (l *Log) resume() error {
 	}
 	if err == nil && note != nil {
 		l.logger.Warn("the audit log was not as it should be", "dir", l.dir, "event", note.Event, "detail", note.Detail)
-		err = l.writeRecord(note)
+		err = l.writeRecords(&entry{Record: *note})
 	}
 	if err != nil {
 		return err
