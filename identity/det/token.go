@@ -74,50 +74,13 @@ func (s *Signer) Sign(c *Claims) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("det: %w", err)
 	}
-	signature := ed25519.Sign(s.key, parts{payload: payload, footer: s.footer}.signedBytes())
-	token := tokenPrefix + base64url.EncodeToString(append(payload, signature...)) + "." + base64url.EncodeToString(s.footer)
+	t := parts{payload: payload, footer: s.footer}
+	t.signature = ed25519.Sign(s.key, t.signedBytes())
+	token := t.token()
 	if len(token) > MaxTokenLength {
 		return "", errTooLong
 	}
 	return token, nil
-}
-
-// Keys is an immutable set of verification keys. The zero Keys verifies nothing.
-type Keys struct {
-	byFooter map[string]ed25519.PublicKey
-}
-
-// NewKeys returns the set of the given keys.
-func NewKeys(keys ...ed25519.PublicKey) (Keys, error) {
-	byFooter := make(map[string]ed25519.PublicKey, len(keys))
-	for _, key := range keys {
-		if len(key) != ed25519.PublicKeySize {
-			return Keys{}, fmt.Errorf("det: a verification key has %d bytes, not %d", len(key), ed25519.PublicKeySize)
-		}
-		byFooter[string(footerFor(KeyID(key)))] = slices.Clone(key)
-	}
-	return Keys{byFooter}, nil
-}
-
-// Verify checks a token's signature and the form of its claims. The caller
-// still has to check what they say, starting with CheckTime.
-func (k Keys) Verify(token string) (*Claims, error) {
-	t, err := split(token)
-	if err != nil {
-		return nil, err
-	}
-	key, known := k.byFooter[string(t.footer)]
-	if !known {
-		return nil, errors.New("det: the token does not name a known key")
-	}
-	if !ed25519.Verify(key, t.signedBytes(), t.signature) {
-		return nil, errors.New("det: bad signature")
-	}
-	claims, err := decodeClaims(t.payload)
-	if err != nil {
-		return nil, fmt.Errorf("det: %w", err)
-	}
-	return claims, nil
 }
 
 // Inspect returns a token's claims, as JSON, and the id of its key. It verifies
@@ -152,6 +115,11 @@ func split(token string) (parts, error) {
 		return parts{}, errNotToken
 	}
 	return parts{body[:end], body[end:], footer}, nil
+}
+
+// token is the inverse of split.
+func (t parts) token() string {
+	return tokenPrefix + base64url.EncodeToString(slices.Concat(t.payload, t.signature)) + "." + base64url.EncodeToString(t.footer)
 }
 
 // signedBytes returns PASETO's pre-authentication encoding of the token, whose last piece
