@@ -50,6 +50,7 @@ type Client struct {
 
 	generation atomic.Uint64 // connections of an earlier one are not reused
 	open       atomic.Int64
+	waiting    waitlist
 
 	mu     sync.Mutex    // guards the rest
 	idle   []*clientConn // longest idle first
@@ -111,11 +112,9 @@ type clientConn struct {
 
 // isQuiet reports whether the server has neither closed nor written to an idle connection.
 func (cc *clientConn) isQuiet() bool {
-	var peeked error
-	err := cc.socket.Control(func(fd uintptr) {
-		_, _, peeked = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
-	})
-	return err == nil && errors.Is(peeked, syscall.EAGAIN) && cc.in.Buffered() == 0
+	var silent bool
+	err := cc.socket.Control(func(fd uintptr) { silent = isSilent(fd) })
+	return err == nil && silent && cc.in.Buffered() == 0
 }
 
 func (c *Client) connect(ctx context.Context) (*clientConn, error) {
@@ -142,7 +141,7 @@ func (c *Client) dial(ctx context.Context) (*clientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	cc := &clientConn{raw: raw, stream: raw, generation: c.generation.Load()}
+	cc := &clientConn{raw: raw, stream: Quick(raw), generation: c.generation.Load()}
 	detach := context.AfterFunc(c.life, func() { raw.Close() })
 	c.open.Add(1)
 	cc.close = sync.OnceFunc(func() {
@@ -152,14 +151,14 @@ func (c *Client) dial(ctx context.Context) (*clientConn, error) {
 	})
 	cc.socket, err = raw.(syscall.Conn).SyscallConn()
 	if err == nil && c.config.TLS != nil {
-		secure := tls.Client(raw, c.config.TLS)
+		secure := tls.Client(cc.stream, c.config.TLS)
 		cc.stream, err = secure, secure.HandshakeContext(ctx)
 	}
 	if err != nil {
 		cc.close()
 		return nil, fmt.Errorf("handshake with %s: %w", c.config.Address, err)
 	}
-	cc.in = bufio.NewReaderSize(cc.stream, maxHead)
+	cc.in = bufio.NewReaderSize(cc.stream, smallBuffer)
 	return cc, nil
 }
 

@@ -65,6 +65,7 @@ func TestClientReadsEachFraming(t *testing.T) {
 		{answer: inChunks + "1\r\na\r\n1;x=y\r\nb\r\n0\r\nX-Sum: 1\r\n\r\n", want: "ab", kept: true},
 		{answer: "100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n" + ok, want: "ok", kept: true},
 		{answer: "204 No Content\r\n\r\n", kept: true},
+		{answer: "200 OK\r\nX: " + strings.Repeat("x", maxHead-100) + "\r\nContent-Length: 2\r\n\r\nab", want: "ab", kept: true},
 		{answer: "304 Not Modified\r\nContent-Length: 5\r\n\r\n", kept: true},
 		{answer: "307 Temporary Redirect\r\nLocation: /x\r\nContent-Length: 0\r\n\r\n", kept: true},
 		{method: "HEAD", answer: "200 OK\r\nContent-Length: 5\r\n\r\n", kept: true},

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// idleBuffer is all that a connection holds between requests. Most requests fit in it.
-	idleBuffer = 4 << 10
+	// smallBuffer is all that a connection holds while it waits. Most messages fit in it.
+	smallBuffer = 4 << 10
 	// lingerTime is how long a refused client may go on sending before it reads the answer.
 	lingerTime = 2 * time.Second
 )
@@ -36,6 +36,7 @@ type Conn struct {
 	in     *bufio.Reader
 	parser *parser // kept between requests only while it holds bytes of the next
 	watch  watch
+	last   bool
 	limit  bodyLimit // of the request that is being read
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -56,6 +57,9 @@ type bodyLimit struct {
 // LimitBody lets Screen replace MaxBody and TooLarge for the request that it has.
 func (c *Conn) LimitBody(bytes int, tooLarge func() *Response) { c.limit = bodyLimit{bytes, tooLarge} }
 
+// CloseAfterResponse lets a handler make its response the connection's last.
+func (c *Conn) CloseAfterResponse() { c.last = true }
+
 type connKey struct{}
 
 // ConnOf returns the connection of the request that ctx belongs to, or nil if
@@ -72,7 +76,7 @@ func (c *Conn) TLS() *tls.ConnectionState { return c.tls }
 func (c *Conn) RemoteAddr() net.Addr { return c.raw.RemoteAddr() }
 
 func newConn(s *Server, raw net.Conn) *Conn {
-	c := &Conn{server: s, raw: raw, stream: raw}
+	c := &Conn{server: s, raw: raw, stream: Quick(raw)}
 	if secure, ok := raw.(*tls.Conn); ok { // the listener has made the handshake
 		c.raw, c.tls = secure.NetConn(), new(secure.ConnectionState())
 	}
@@ -101,7 +105,7 @@ func (c *Conn) serve() {
 		c.linger()
 		return
 	}
-	c.in = bufio.NewReaderSize(c.stream, idleBuffer)
+	c.in = bufio.NewReaderSize(c.stream, smallBuffer)
 	for c.awaitRequest() && c.exchange() {
 		c.idle.Store(true)
 	}
@@ -110,7 +114,7 @@ func (c *Conn) serve() {
 func (c *Conn) accept() error {
 	config := &c.server.config
 	if config.TLS != nil {
-		secure := tls.Server(c.raw, config.TLS)
+		secure := tls.Server(c.stream, config.TLS)
 		_ = c.raw.SetDeadline(time.Now().Add(c.server.timeouts.handshake))
 		if err := secure.Handshake(); err != nil {
 			return err
@@ -163,8 +167,12 @@ func (c *Conn) exchange() bool {
 }
 
 func (c *Conn) answer(req *Request, style style) (reusable bool, err error) {
-	ctx, cancel := context.WithCancel(c.ctx)
-	defer cancel()
+	ctx := c.ctx
+	if !c.server.config.EndsOwnWork {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+	}
 	c.watch.start()
 	defer c.watch.stop()
 	resp, err := c.server.config.Handler.Do(ctx, req)
@@ -174,7 +182,7 @@ func (c *Conn) answer(req *Request, style style) (reusable bool, err error) {
 		}
 		resp = plain(http.StatusBadGateway)
 	}
-	style.last = style.last || c.server.isStopping()
+	style.last = style.last || c.last || c.server.isStopping()
 	return c.respond(resp, style)
 }
 

@@ -21,7 +21,14 @@ var hopByHop = [...]string{
 	"Proxy-Authorization", "Proxy-Connection", "TE", "Trailer", "Transfer-Encoding", "Upgrade",
 }
 
-func (f Field) isHopByHop() bool { return slices.ContainsFunc(hopByHop[:], f.Is) }
+func (f Field) isHopByHop() bool {
+	for _, name := range &hopByHop { // twice as fast as slices.ContainsFunc, and it runs for every field
+		if len(name) == len(f.Name) && f.Is(name) {
+			return true
+		}
+	}
+	return false
+}
 
 // A collector copies parsed fields out of a parser's buffers. It is reused, so
 // that a header costs two allocations however many fields it has.

@@ -117,7 +117,7 @@ func TestHopCarriesBodiesOfEverySize(t *testing.T) {
 	origin := serve(t, ServerConfig{Handler: HandlerFunc(echo)})
 	proxy := serve(t, ServerConfig{Handler: clientOf(t, origin, nil), TLS: config})
 	client := clientOf(t, proxy, config)
-	for _, edge := range []int{1, idleBuffer, maxInlineBody, maxHead, defaultMaxBody - 1} {
+	for _, edge := range []int{1, smallBuffer, maxInlineBody, maxHead, defaultMaxBody - 1} {
 		for size := edge - 1; size <= edge+1; size++ {
 			want := strings.Repeat("0123456", size/7+1)[:size]
 			if got, err := call(t.Context(), client, post(want)); err != nil || got != want {

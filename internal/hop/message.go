@@ -22,7 +22,8 @@ var ErrNotSent = errors.New("request not sent")
 //
 // Do returns as soon as the status and headers are known. The caller must close
 // the response's body, and must leave req alone until then; the handler must
-// not use req after that. Cancelling ctx abandons the exchange, body included.
+// not use req after that. Cancelling ctx abandons the exchange, body included,
+// though one that ends within a few milliseconds may not notice.
 type Handler interface {
 	Do(ctx context.Context, req *Request) (*Response, error)
 }

@@ -21,11 +21,39 @@ var errWrongLength = errors.New("body does not match its declared length")
 
 // A relay holds the buffers for writing one response.
 type relay struct {
-	in  [32 << 10]byte
-	out []byte
+	small [smallBuffer]byte
+	large *[largeBuffer]byte // only while the body comes quickly, so an open stream holds little
+	out   []byte
 }
 
-var relays pool[relay]
+const largeBuffer = 64 << 10
+
+var (
+	relays       pool[relay]
+	largeBuffers pool[[largeBuffer]byte]
+)
+
+// read returns the next piece of body, given the size that is likely. It is valid until the next read.
+func (r *relay) read(body io.Reader, likely int) ([]byte, error) {
+	buffer := r.small[:]
+	if likely < smallBuffer {
+		r.shrink()
+	} else {
+		if r.large == nil {
+			r.large = largeBuffers.get()
+		}
+		buffer = r.large[:]
+	}
+	n, err := body.Read(buffer)
+	return buffer[:n], err
+}
+
+func (r *relay) shrink() {
+	if r.large != nil {
+		largeBuffers.Put(r.large)
+		r.large = nil
+	}
+}
 
 func isBodiless(status int) bool {
 	return status == http.StatusNoContent || status == http.StatusNotModified
@@ -42,6 +70,7 @@ func (c *Conn) respond(resp *Response, style style) (reusable bool, err error) {
 	}
 	err = c.relayBody(r, resp, style)
 	err = errors.Join(err, c.write(r.out))
+	r.shrink()
 	relays.Put(r)
 	if tcp, ok := c.raw.(*net.TCPConn); ok && err != nil && style.http10 {
 		_ = tcp.SetLinger(0) // without chunks, only a reset differs from the end
@@ -84,16 +113,17 @@ func (c *Conn) relayBody(r *relay, resp *Response, style style) error {
 	if left != 0 { // or else the head is the end
 		c.watch.hold(r.out)
 	}
-	n, err := resp.Body.Read(r.in[:])
+	piece, err := r.read(resp.Body, int(min(left, largeBuffer)))
 	if left != 0 && !c.watch.release() {
 		r.out = r.out[:0]
 	}
-	for ; ; n, err = resp.Body.Read(r.in[:]) {
+	for ; ; piece, err = r.read(resp.Body, len(piece)) {
+		n := len(piece)
 		if inChunks && n > 0 {
 			r.out = append(strconv.AppendInt(r.out, int64(n), 16), "\r\n"...)
-			r.out = append(append(r.out, r.in[:n]...), "\r\n"...)
+			r.out = append(append(r.out, piece...), "\r\n"...)
 		} else {
-			r.out = append(r.out, r.in[:n]...)
+			r.out = append(r.out, piece...)
 		}
 		if resp.Length >= 0 {
 			if left -= int64(n); left < 0 || left > 0 && err == io.EOF {

@@ -1,6 +1,8 @@
 package hop
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -10,6 +12,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/valyala/fasthttp"
 	"golang.org/x/net/http/httpguts"
 )
 
@@ -30,7 +33,8 @@ func (c *Client) Do(ctx context.Context, req *Request) (*Response, error) {
 		c.putIdle(cc)
 		return nil, notSent(err)
 	}
-	t := &trip{client: c, conn: cc, ctx: ctx, claim: context.AfterFunc(ctx, cc.close)}
+	t := &trip{client: c, conn: cc, ctx: ctx}
+	c.waiting.add(t)
 	if err := t.send(req.Body); err != nil {
 		return nil, t.fail(err)
 	}
@@ -82,10 +86,7 @@ func (t *trip) receive(headOnly bool) (*Response, error) {
 		return nil, fmt.Errorf("no response: %w", err)
 	}
 	for interim := true; interim; interim = head.StatusCode() < http.StatusOK {
-		head.Reset()
-		head.DisableNormalizing()
-		head.SetNoDefaultContentType(true)
-		if err := head.Read(cc.in); err != nil {
+		if err := cc.readHead(); err != nil {
 			// The parser's error quotes the response, which must stay out of logs.
 			return nil, fmt.Errorf("response header is malformed, cut short or over %d bytes", maxHead)
 		}
@@ -110,6 +111,21 @@ func (t *trip) receive(headOnly bool) (*Response, error) {
 	}
 	t.body = cc.response.BodyStream()
 	return resp, nil
+}
+
+// readHead gives the connection a larger buffer if the head needs one.
+func (cc *clientConn) readHead() error {
+	head := &cc.response.Header
+	head.Reset()
+	head.DisableNormalizing()
+	head.SetNoDefaultContentType(true)
+	err := head.Read(cc.in)
+	if _, small := errors.AsType[*fasthttp.ErrSmallBuffer](err); !small || cc.in.Size() >= maxHead {
+		return err
+	}
+	begun, _ := cc.in.Peek(cc.in.Buffered())
+	cc.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(begun), cc.stream), maxHead)
+	return cc.readHead()
 }
 
 // isCertificateAlert reports whether the server refused our certificate. In

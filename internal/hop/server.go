@@ -38,6 +38,9 @@ type ServerConfig struct {
 	// Handler's context ends when the client leaves or the response is over.
 	// An error from it is logged and answered with 502.
 	Handler Handler
+	// EndsOwnWork says that Handler needs no context that ends with each response,
+	// because closing the body ends all that it started. It gets the connection's, which costs less.
+	EndsOwnWork bool
 	// TLS is nil for plain HTTP, and for a listener that makes the handshakes itself.
 	TLS *tls.Config
 	// MaxBody bounds a request's body. The default is 4 MiB.
@@ -62,6 +65,7 @@ type Server struct {
 	stopping context.Context // ends when Shutdown begins
 	stop     context.CancelFunc
 	serving  sync.WaitGroup // counts conns
+	waiting  waitlist
 
 	mu        sync.Mutex // guards listeners and conns, and orders additions to them before stop
 	listeners []net.Listener

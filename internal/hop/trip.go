@@ -18,19 +18,42 @@ var errBodyClosed = errors.New("read from a closed response body")
 
 // A trip is one exchange on a client's connection, and the body of its response.
 type trip struct {
-	client *Client
-	conn   *clientConn
-	ctx    context.Context
-	// claim stops ctx from closing conn. It returns true at most once, and only
-	// to a caller that then has conn to itself.
-	claim   func() bool
+	client  *Client
+	conn    *clientConn
+	ctx     context.Context
 	written <-chan error // the outcome of writing a large request body, or nil
+
+	claiming sync.Mutex // guards claimed and untie
+	claimed  bool
+	untie    func() bool // nil until the trip is slow
 
 	mu       sync.Mutex // held during a read; guards the rest
 	body     io.Reader
 	length   int // or chunked, or untilEOF
 	reusable bool
 	err      error // once set, conn belongs to the pool or is closed
+}
+
+// slow lets the end of ctx close the connection.
+func (t *trip) slow() {
+	t.claiming.Lock()
+	defer t.claiming.Unlock()
+	if !t.claimed {
+		t.untie = context.AfterFunc(t.ctx, t.conn.close)
+	}
+}
+
+// claim stops ctx from closing conn. It returns true at most once, and only
+// to a caller that then has conn to itself.
+func (t *trip) claim() bool {
+	t.claiming.Lock()
+	defer t.claiming.Unlock()
+	if t.claimed {
+		return false
+	}
+	t.claimed = true
+	t.client.waiting.remove(t)
+	return t.untie == nil || t.untie()
 }
 
 func (t *trip) Read(p []byte) (n int, err error) {

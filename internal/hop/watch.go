@@ -7,15 +7,11 @@ import (
 	"time"
 )
 
-// patience is how long an exchange may wait before it counts as slow.
-const patience = 10 * time.Millisecond
-
 // A watch does two things for a slow exchange that would cost a quick one
 // dearly: it reads from the client to notice if it leaves, and it sends a
 // response's head without waiting any longer for the body.
 type watch struct {
-	conn  *Conn
-	timer *time.Timer
+	conn *Conn
 
 	mu      sync.Mutex // guards the rest, and is held while head is written
 	active  bool
@@ -27,16 +23,12 @@ func (w *watch) start() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.active = true
-	if w.timer == nil {
-		w.timer = time.AfterFunc(patience, w.slow)
-	} else {
-		w.timer.Reset(patience)
-	}
+	w.conn.server.waiting.add(w)
 }
 
 // stop returns once the watch has let go of the connection.
 func (w *watch) stop() {
-	w.timer.Stop()
+	w.conn.server.waiting.remove(w)
 	w.mu.Lock()
 	reading := w.reading
 	w.active, w.head, w.reading = false, nil, nil
@@ -52,8 +44,8 @@ func (w *watch) hold(head []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.head = head
-	if w.reading != nil { // the timer is spent
-		w.timer.Reset(patience)
+	if w.reading != nil { // so it is off the list
+		w.conn.server.waiting.add(w)
 	}
 }
 

@@ -67,11 +67,12 @@ func New(config Config) *Ingress {
 	}
 	in.inspector = inspect.NewClient(config.InspectAuthorization)
 	in.Server = hop.NewServer(hop.ServerConfig{
-		Handler:  hop.HandlerFunc(in.do),
-		TLS:      config.Guard.Identity.ServerTLS(identity.OfKind(identity.Node)),
-		MaxBody:  mcp.MaxRequest,
-		TooLarge: mcp.TooLarge,
-		Logger:   config.Logger,
+		Handler:     hop.HandlerFunc(in.do),
+		EndsOwnWork: true, // with the pass
+		TLS:         config.Guard.Identity.ServerTLS(identity.OfKind(identity.Node)),
+		MaxBody:     mcp.MaxRequest,
+		TooLarge:    mcp.TooLarge,
+		Logger:      config.Logger,
 		Accept: func(c *hop.Conn) error {
 			peer, err := identity.PeerOf(c.TLS().PeerCertificates)
 			c.Peer = &peer
