@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// An entry is a record on its way into the log.
-type entry struct {
+// An arrival is a record on its way into the log.
+type arrival struct {
 	Record
 	durable bool // it waits for an fsync
 
@@ -22,7 +22,7 @@ type wait struct {
 	leads bool
 }
 
-var spareEntries = sync.Pool{New: func() any { return new(entry) }}
+var spareArrivals = sync.Pool{New: func() any { return new(arrival) }}
 
 // Append adds r to the log and sets its Seq and Time. On return the record
 // survives the death of the process; it is fsynced within a second. After an
@@ -57,16 +57,16 @@ func (l *Log) add(r *Record, durable bool) (wait, error) {
 	if r.Event == "" || r.Event == checkpointEvent || r.Event == Damaged {
 		return wait{}, fmt.Errorf("audit: cannot record the event %q", string(r.Event))
 	}
-	e := spareEntries.Get().(*entry)
-	defer spareEntries.Put(e)
-	*e = entry{Record: *r, durable: durable}
+	e := spareArrivals.Get().(*arrival)
+	defer spareArrivals.Put(e)
+	*e = arrival{Record: *r, durable: durable}
 	l.appends.Do(e)
 	r.Seq, r.Time = e.Seq, e.Time
 	return e.wait, e.err
 }
 
-// appendAll writes the entries with one system call, so they succeed or fail together.
-func (l *Log) appendAll(entries []*entry) {
+// appendAll writes the arrivals with one system call, so they succeed or fail together.
+func (l *Log) appendAll(arrivals []*arrival) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.syncErr
@@ -74,9 +74,9 @@ func (l *Log) appendAll(entries []*entry) {
 		err = errClosed
 	}
 	if err == nil {
-		err = l.writeRecords(entries...)
+		err = l.writeRecords(arrivals...)
 	}
-	for _, e := range entries {
+	for _, e := range arrivals {
 		if err != nil {
 			e.err = fmt.Errorf("audit: append: %w", err)
 		} else if e.durable {
@@ -96,18 +96,18 @@ func (l *Log) joinGroup() wait {
 	return wait{l.group, leads}
 }
 
-func (l *Log) writeRecords(entries ...*entry) error {
+func (l *Log) writeRecords(arrivals ...*arrival) error {
 	if len(l.writer().pending) > maxUnsynced {
 		return errStalled
 	}
-	if l.tip.seq-l.signed.seq+uint64(len(entries)) > maxUnsigned {
+	if l.tip.seq-l.signed.seq+uint64(len(arrivals)) > maxUnsigned {
 		if err := l.writeCheckpoint(); err != nil {
 			return err
 		}
 	}
 	b, tip, now := l.writer().pending, l.tip, l.limits.Now().UTC()
 	start := len(b)
-	for _, e := range entries {
+	for _, e := range arrivals {
 		e.Seq, e.Time = tip.seq+1, now
 		b, tip = tip.endLine(e.appendBody(b), len(b))
 	}

@@ -31,7 +31,7 @@ type Log struct {
 	disk   disk
 	lock   *os.File
 
-	appends *batch.Group[*entry]
+	appends *batch.Group[*arrival]
 
 	wake      chan struct{} // asks run for an fsync
 	turn      chan struct{} // held by whoever syncs, rotates or prunes

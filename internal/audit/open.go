@@ -108,7 +108,7 @@ func (l *Log) resume() error {
 	}
 	if err == nil && note != nil {
 		l.logger.Warn("the audit log was not as it should be", "dir", l.dir, "event", note.Event, "detail", note.Detail)
-		err = l.writeRecords(&entry{Record: *note})
+		err = l.writeRecords(&arrival{Record: *note})
 	}
 	if err != nil {
 		return err
