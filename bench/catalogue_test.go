@@ -38,8 +38,10 @@ func BenchmarkCatalogue(b *testing.B) {
 	for _, load := range []struct{ tools, finds, lists int }{{100, 300, 100}, {scaled(10_000), 100, 2}} {
 		upstream := startUpstream(b, generatedTools(load.tools))
 		find := startShop(b, upstream).through(b, fmt.Sprintf("find_tools, %d tools", load.tools), finds(load.tools))
-		list := startShop(b, upstream).through(b, fmt.Sprintf("tools/list of /mcp/all, %d tools", load.tools), lists(load.tools))
-		subjects, calls[find.name], calls[list.name] = append(subjects, find, list), load.finds, load.lists
+		list := startShop(b, upstream).through(b, fmt.Sprintf("tools/list of /mcp/all, %d tools", load.tools), lists(egress.PathAll, load.tools))
+		node := startShop(b, upstream).through(b, fmt.Sprintf("tools/list of /mcp/NODE, %d tools", load.tools), lists("/mcp/shop", load.tools))
+		subjects = append(subjects, find, list, node)
+		calls[find.name], calls[list.name], calls[node.name] = load.finds, load.lists, load.lists
 	}
 	comparePaths(b, "Catalogue: finding and listing tools", subjects, func(s subject) int { return scaled(calls[s.name]) })
 }
@@ -61,9 +63,9 @@ func finds(tools int) func(n int) []call {
 }
 
 // lists returns requests for the list, which must name every tool.
-func lists(tools int) func(n int) []call {
+func lists(path string, tools int) func(n int) []call {
 	return each(func(int) call {
-		return newCall(egress.PathAll, meshtest.NewRequest(mcp.MethodListTools, ""), func(answer []byte) bool {
+		return newCall(path, meshtest.NewRequest(mcp.MethodListTools, ""), func(answer []byte) bool {
 			message, _ := strictjson.Parse(answer)
 			names := map[string]bool{}
 			for tool := range message.Get("result").Get("tools").Elements() {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
-	"slices"
+	"strings"
 	"testing"
 
 	"irca/internal/meshtest"
@@ -12,32 +12,63 @@ import (
 	"irca/sidecar/mcp"
 )
 
-// BenchmarkLargeResult shows what one large result adds to each sidecar's peak memory.
-func BenchmarkLargeResult(b *testing.B) {
-	text := bytes.Repeat([]byte("0123456789abcdef"), scaled(50<<20)/16)
-	upstream := startShopWith(b, func(w http.ResponseWriter, _ *http.Request, request strictjson.Value) {
-		w.Header().Set("Content-Type", mcp.JSON)
-		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete","content":[{"type":"text","text":"%s"}]}}`, request.Get("id").Raw(), text)
-	})
+const resultFormat = `{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete","content":[{"type":"text","text":"%s"}]}}`
 
-	t := newTable(b, fmt.Sprintf("Peak resident MB, before and after one write with a result of %d MiB", len(text)>>20),
-		"way in", "egress before", "after", "ingress before", "after")
-	intact := func(answer []byte) bool { return bytes.Contains(answer, text) }
-	direct := newCall("/mcp/shop", meshtest.NewCall("order", order(0, oneItem)), intact)
-	wrapped := newCall("/mcp", meshtest.NewCall("call_tool", `{"capability":"shop/order","arguments":`+order(0, oneItem)+"}"), intact)
-	for _, way := range []struct {
-		name    string
-		through func(shop, *testing.B, string, func(int) []call) subject
-		call    call
-	}{{"/mcp/NODE", shop.through, direct}, {"call_tool", shop.through, wrapped}, {"call_tool on stdio", shop.throughStdio, wrapped}} {
-		s := way.through(startShop(b, upstream), b, way.name, nil)
-		peak := func(role string) float64 {
-			return s.processes[slices.IndexFunc(s.processes, func(p process) bool { return p.role == role })].megabytes(b, peakResident)
+// BenchmarkLargeResult times writes with a large result, and shows what one adds to each sidecar's peak memory.
+func BenchmarkLargeResult(b *testing.B) {
+	for _, load := range []struct{ size, calls int }{{1 << 20, 10}, {scaled(50 << 20), 1}} {
+		text := bytes.Repeat([]byte("0123456789abcdef"), load.size/16)
+		upstream := startShopWith(b, func(w http.ResponseWriter, _ *http.Request, request strictjson.Value) {
+			w.Header().Set("Content-Type", mcp.JSON)
+			fmt.Fprintf(w, resultFormat, request.Get("id").Raw(), text) // in chunks, so that no sidecar knows the length
+		})
+		intact := func(answer []byte) bool { return bytes.Contains(answer, text) }
+		subjects := waysIn(b, upstream, intact)
+		subjects = append(subjects, startShop(b, upstream).throughStdio(b, "call_tool on stdio", subjects[len(subjects)-1].prepare))
+
+		t := newTable(b, fmt.Sprintf("Peak resident MB, before and after one write with a result of %d MiB", len(text)>>20),
+			"way in", "egress before", "after", "ingress before", "after")
+		for _, s := range subjects[1:] {
+			egress, ingress := s.processes[0], s.processes[2]
+			egressIdle, ingressIdle := egress.megabytes(b, peakResident), ingress.megabytes(b, peakResident)
+			s.run(b, 1, s.prepare(1))
+			t.row(s.name, egressIdle, egress.megabytes(b, peakResident), ingressIdle, ingress.megabytes(b, peakResident))
 		}
-		egress, ingress := peak("egress"), peak("ingress")
-		_, err := way.call.time(b.Context(), s.conns[0])
-		must(b, err)
-		t.row(way.name, egress, peak("egress"), ingress, peak("ingress"))
+		t.print()
+		comparePaths(b, fmt.Sprintf("A write with a result of %d MiB", len(text)>>20), subjects, always(load.calls))
 	}
-	t.print()
+}
+
+// BenchmarkStreamedResult times writes that report their progress in many events before they answer.
+func BenchmarkStreamedResult(b *testing.B) {
+	for _, load := range []struct{ events, calls int }{{100, 40}, {scaled(10_000), 1}} {
+		upstream := startShopWith(b, func(w http.ResponseWriter, _ *http.Request, request strictjson.Value) {
+			w.Header().Set("Content-Type", mcp.EventStream)
+			token := request.Get("params").Get("_meta").Get("progressToken").Raw()
+			for i := range load.events {
+				fmt.Fprintf(w, `data: {"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":%d}}`+"\n\n", token, i+1)
+				w.(http.Flusher).Flush()
+			}
+			fmt.Fprintf(w, "data: "+resultFormat+"\n\n", request.Get("id").Raw(), "all done")
+		})
+		complete := func(answer []byte) bool {
+			return bytes.Count(answer, []byte(`"progressToken":"mine"`)) == load.events && bytes.Contains(answer, []byte("all done"))
+		}
+		comparePaths(b, fmt.Sprintf("A write with %d progress events", load.events), waysIn(b, upstream, complete), always(load.calls))
+	}
+}
+
+// waysIn returns the subjects of one write that asks for progress: direct, by /mcp/NODE and by call_tool.
+func waysIn(b *testing.B, upstream string, isRight func([]byte) bool) []subject {
+	repeat := func(c call) func(int) []call {
+		c.request.Body = []byte(strings.Replace(string(c.request.Body), `"_meta":{`, `"_meta":{"progressToken":"mine",`, 1))
+		return each(func(int) call { return c })
+	}
+	arguments := order(0, oneItem)
+	plain := meshtest.NewCall(durableWrite.tool, arguments)
+	return []subject{
+		{name: "direct", conns: connect(b, 1, upstream, nil), prepare: repeat(newCall("/mcp", plain, isRight))},
+		startShop(b, upstream).through(b, "/mcp/NODE", repeat(newCall("/mcp/shop", plain, isRight))),
+		startShop(b, upstream).through(b, "call_tool", repeat(viaCallTool(durableWrite.tool, arguments, isRight))),
+	}
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"irca/internal/meshtest"
@@ -30,12 +31,39 @@ func BenchmarkPath(b *testing.B) {
 	}
 }
 
+// BenchmarkShapes sends large arguments that are not many small objects, as BenchmarkPath's are.
+func BenchmarkShapes(b *testing.B) {
+	upstream := startUpstream(b, []string{`{"name":"order","inputSchema":{"type":"object","properties":{` +
+		`"text":{"type":"string","minLength":1},"numbers":{"type":"array","items":{"type":"number","exclusiveMinimum":-1,"maximum":1e6}}}}}`})
+	repeat := func(s string) string { return strings.Repeat(s, scaled(4<<20)/len(s)) }
+	var subjects []subject
+	for _, shape := range []struct{ name, arguments string }{
+		{"base64", `{"text":"` + repeat("iVBORw0KGgo/+AAA") + `"}`},
+		{"source code", `{"text":"` + repeat(`\tif name == \"\" {\n\t\treturn errors.New(\"no name\")\n\t}\n`) + `"}`},
+		{`\u escapes`, `{"text":"` + repeat(`\u4f60\u597d, caf\u00e9 `) + `"}`},
+		{"numbers", `{"numbers":[` + repeat("-0.01234567891234567,512,1.5e-7,0.25,") + `0]}`},
+	} {
+		calls := func(path string) func(int) []call {
+			return each(func(int) call {
+				return newCall(path, meshtest.NewCall(durableWrite.tool, shape.arguments), echoes(shape.arguments))
+			})
+		}
+		subjects = append(subjects,
+			subject{name: shape.name + ", direct", conns: connect(b, 1, upstream, nil), prepare: calls("/mcp")},
+			startShop(b, upstream).through(b, shape.name+", /mcp/NODE", calls("/mcp/shop")))
+	}
+	comparePaths(b, fmt.Sprintf("A write with %d kB of arguments", scaled(4<<20)/1000), subjects, always(2))
+}
+
 func callToolOrders(tool string, size int) func(n int) []call {
 	return each(func(i int) call {
 		arguments := order(i, size)
-		request := meshtest.NewCall(egress.CallTool, fmt.Sprintf(`{"capability":"shop/%s","arguments":%s}`, tool, arguments))
-		return newCall(egress.PathTools, request, echoes(arguments))
+		return viaCallTool(tool, arguments, echoes(arguments))
 	})
+}
+
+func viaCallTool(tool, arguments string, isRight func([]byte) bool) call {
+	return newCall(egress.PathTools, meshtest.NewCall(egress.CallTool, fmt.Sprintf(`{"capability":"shop/%s","arguments":%s}`, tool, arguments)), isRight)
 }
 
 func comparePaths(b *testing.B, title string, subjects []subject, calls func(subject) int) {

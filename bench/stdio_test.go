@@ -3,6 +3,7 @@ package bench
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -16,6 +17,28 @@ import (
 	"irca/internal/meshtest"
 	"irca/sidecar/mcp"
 )
+
+// BenchmarkStdioServer compares a server that the ingress runs as its child with the same one on HTTP.
+func BenchmarkStdioServer(b *testing.B) {
+	upstream, command := startUpstream(b, shopTools()), stdioUpstream(b, shopTools())
+	for _, load := range []struct{ size, calls int }{{oneItem, 1000}, {1 << 20, 4}} {
+		m := meshtest.Start(b, shopPolicy, profilingFlags()...)
+		child := shop{m, m.Ingress("shop", slices.Concat(profilingFlags(), []string{"--"}, command)...)}
+		calls := orders("/mcp/shop", scopedRead.tool, load.size)
+		comparePaths(b, fmt.Sprintf("Scoped reads by the server's transport: %d bytes of arguments", len(order(0, load.size))),
+			[]subject{startShop(b, upstream).through(b, "HTTP", calls), child.through(b, "stdio", calls)}, always(load.calls))
+	}
+}
+
+// stdioUpstream returns the command of a server that offers these tools on its pipes.
+func stdioUpstream(b *testing.B, definitions []string) []string {
+	binary, file := filepath.Join(b.TempDir(), "upstream"), filepath.Join(b.TempDir(), "tools.json")
+	must(b, os.WriteFile(file, []byte("["+strings.Join(definitions, ",")+"]"), 0o600))
+	build := exec.Command("go", "build", "-o", binary, "./upstream")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	must(b, build.Run())
+	return []string{binary, "-tools", file}
+}
 
 // throughStdio is through for an egress that the agent runs as its child.
 func (s shop) throughStdio(b *testing.B, name string, prepare func(int) []call) subject {

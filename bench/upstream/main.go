@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"flag"
 	"fmt"
@@ -17,13 +18,17 @@ import (
 )
 
 func main() {
-	listen := flag.String("listen", "", "`address` to listen on")
+	listen := flag.String("listen", "", "`address` to listen on, in place of stdio")
 	toolsFile := flag.String("tools", "", "`file` with a JSON array of tool definitions")
 	flag.Parse()
 
 	tools, err := os.ReadFile(*toolsFile)
 	if err != nil {
 		log.Fatal(err)
+	}
+	if *listen == "" {
+		server{tools}.serveStdio()
+		return
 	}
 	listener, err := hop.Listen(*listen)
 	if err != nil {
@@ -40,6 +45,19 @@ func (s server) Do(_ context.Context, req *hop.Request) (*hop.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	return hop.Reply(http.StatusOK, mcp.JSON, s.answer(message)), nil
+}
+
+func (s server) serveStdio() {
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Buffer(nil, mcp.MaxRequest); lines.Scan(); {
+		if message, _ := strictjson.Parse(lines.Bytes()); message.Get("id").Exists() {
+			fmt.Printf("%s\n", s.answer(message))
+		}
+	}
+}
+
+func (s server) answer(message strictjson.Value) []byte {
 	answer := fmt.Appendf(make([]byte, 0, 256), `{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete"`, message.Get("id").Raw())
 	switch message.Get("method").Text() {
 	case mcp.MethodDiscover:
@@ -50,5 +68,5 @@ func (s server) Do(_ context.Context, req *hop.Request) (*hop.Response, error) {
 		sum := crc32.ChecksumIEEE(message.Get("params").Get("arguments").Raw())
 		answer = fmt.Appendf(answer, `,"isError":false,"content":[{"type":"text","text":"checksum %08x"}]`, sum)
 	}
-	return hop.Reply(http.StatusOK, mcp.JSON, append(answer, "}}"...)), nil
+	return append(answer, "}}"...)
 }
