@@ -51,14 +51,43 @@ func digest(salt, canonical []byte) string {
 // Canonical returns the bytes that a digest covers: the canonical JSON of
 // everything in a request that selects behaviour.
 func Canonical(method string, params strictjson.Value) []byte {
-	const frame = len(`{"method":"","params":{"arguments":{},}}`)
-	dst := make([]byte, 0, frame+len(method)+len(params.Raw()))
-	dst = strictjson.AppendQuote(append(dst, `{"method":`...), method)
-	dst = append(dst, `,"params":`...)
+	canonical, _ := CanonicalParts(method, params)
+	return canonical
+}
+
+// CanonicalParts is Canonical, and also returns the part of it that is params.arguments, or nil.
+func CanonicalParts(method string, params strictjson.Value) (canonical, arguments []byte) {
+	dst := openRequest(method, len(params.Raw()))
 	if params.Exists() && params.Kind() != strictjson.Object {
-		return append(params.AppendCanonical(dst), '}')
+		return append(params.AppendCanonical(dst), '}'), nil
 	}
-	return append(appendObject(dst, boundParams(method, params)), '}')
+	members := boundParams(make([]member, 0, 4), method, params)
+	dst = append(appendObject(dst, members), '}')
+	for _, m := range members {
+		if m.name == "arguments" {
+			arguments = dst[m.start:m.end]
+		}
+	}
+	return dst, arguments
+}
+
+// CanonicalCall is Canonical for a tools/call that is not written yet. Any of the values may be absent.
+func CanonicalCall(name, arguments, inputResponses, requestState strictjson.Value) []byte {
+	members := slices.DeleteFunc([]member{
+		{name: "name", value: name}, {name: "inputResponses", value: inputResponses}, {name: "requestState", value: requestState},
+	}, func(m member) bool { return !m.value.Exists() })
+	if arguments.Kind() == strictjson.Null {
+		arguments = strictjson.Value{}
+	}
+	dst := openRequest("tools/call", len(`"name":`)+len(name.Raw())+len(arguments.Raw()))
+	return append(appendObject(dst, append(members, member{name: "arguments", value: arguments})), '}')
+}
+
+// openRequest returns what comes before the params, with room for size bytes of them.
+func openRequest(method string, size int) []byte {
+	const frame = len(`{"method":"","params":{"arguments":{},}}`)
+	dst := make([]byte, 0, frame+len(method)+size)
+	return append(strictjson.AppendQuote(append(dst, `{"method":`...), method), `,"params":`...)
 }
 
 // Arguments returns what the policy's rules and disclose read of a request:
@@ -78,10 +107,11 @@ type member struct {
 	name    string
 	value   strictjson.Value
 	members []member
+
+	start, end int // of its value, once it is written
 }
 
-func boundParams(method string, params strictjson.Value) []member {
-	bound := make([]member, 0, 4)
+func boundParams(bound []member, method string, params strictjson.Value) []member {
 	takesArguments := takesArguments(method)
 	if takesArguments && !params.Get("arguments").Exists() {
 		bound = append(bound, member{name: "arguments"})
@@ -128,11 +158,12 @@ func appendObject(dst []byte, members []member) []byte {
 			dst = append(dst, ',')
 		}
 		dst = append(strictjson.AppendQuote(dst, m.name), ':')
-		if m.value.Exists() {
+		if members[i].start = len(dst); m.value.Exists() {
 			dst = m.value.AppendCanonical(dst)
 		} else {
 			dst = appendObject(dst, m.members)
 		}
+		members[i].end = len(dst)
 	}
 	return append(dst, '}')
 }

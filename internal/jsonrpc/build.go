@@ -26,37 +26,63 @@ type Object struct{ members []byte }
 
 // With returns o with one more member, unless value is empty. Like append, it may reuse o.
 func (o Object) With(name string, value []byte) Object {
-	if len(value) == 0 {
-		return o
+	if len(value) > 0 {
+		o.members = append(o.open(name, len(value)), value...)
 	}
-	o.members = strictjson.AppendQuote(append(o.members, ','), name)
-	o.members = append(append(o.members, ':'), value...)
 	return o
 }
 
 // WithText is With for a string.
-func (o Object) WithText(name, value string) Object { return o.With(name, strictjson.Quote(value)) }
+func (o Object) WithText(name, value string) Object {
+	return Object{strictjson.AppendQuote(o.open(name, len(value)+len(`""`)), value)}
+}
+
+// open begins a member. Where it has to grow, it leaves room for a few small ones, lest they move a large one.
+func (o Object) open(name string, size int) []byte {
+	const spare = 256
+	if size += len(name) + len(`,"":`); size > cap(o.members)-len(o.members) {
+		o.members = slices.Grow(o.members, size+spare)
+	}
+	return append(strictjson.AppendQuote(append(o.members, ','), name), ':')
+}
 
 // JSON returns the object's text.
 func (o Object) JSON() []byte {
-	return slices.Concat([]byte("{"), bytes.TrimPrefix(o.members, []byte(",")), []byte("}"))
+	return bytes.Join([][]byte{[]byte("{"), bytes.TrimPrefix(o.members, []byte(",")), []byte("}")}, nil)
+}
+
+// end is JSON without the copy, for an object that has members and is not used again.
+func (o Object) end() []byte {
+	o.members[0] = '{'
+	return append(o.members, '}')
 }
 
 // Array returns the JSON array of values that are already JSON.
 func Array(values ...[]byte) []byte {
-	return slices.Concat([]byte("["), bytes.Join(values, []byte(",")), []byte("]"))
+	size := len("[]")
+	for _, value := range values {
+		size += len(value) + len(",")
+	}
+	text := append(make([]byte, 0, size), '[')
+	for i, value := range values {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(text, value...)
+	}
+	return append(text, ']')
 }
 
 func envelope(id []byte) Object { return Object{}.WithText("jsonrpc", "2.0").With("id", id) }
 
 // Request returns a request or, with no id, a notification.
 func Request(id []byte, method string, params []byte) []byte {
-	return envelope(id).WithText("method", method).With("params", params).JSON()
+	return envelope(id).WithText("method", method).With("params", params).end()
 }
 
 // Response returns a response with a result or else an error object.
 func Response(id, result, failure []byte) []byte {
-	return envelope(id).With("result", result).With("error", failure).JSON()
+	return envelope(id).With("result", result).With("error", failure).end()
 }
 
 // Result returns a successful response.
@@ -83,7 +109,11 @@ type Edit struct {
 
 // AppendLine appends valid JSON as one line, with edits that do not overlap.
 func AppendLine(dst, text []byte, edits ...Edit) []byte {
-	begin := len(dst)
+	begin, size := len(dst), len(text)+len("\n") // which callers may add
+	for _, e := range edits {
+		size += len(e.With)
+	}
+	dst = slices.Grow(dst, size)
 	eachPiece(text, edits, func(piece []byte) { dst = append(dst, piece...) })
 	blankLineBreaks(dst[begin:])
 	return dst

@@ -8,7 +8,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"sync"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"irca/internal/strictjson"
@@ -62,9 +64,10 @@ func (f *Frame) Failed() bool { return f.IsError || string(f.At(f.ToolError)) ==
 func Scan(text []byte) (f Frame, ok bool) {
 	f.Text = text
 	s := newScanner(text)
+	defer s.release()
 	var version, method Span
-	complete := s.object(new(Span), func(name string) bool {
-		switch name {
+	complete := s.object(new(Span), func(name []byte) bool {
+		switch string(name) {
 		case "jsonrpc":
 			return s.value(&version)
 		case "id":
@@ -72,20 +75,25 @@ func Scan(text []byte) (f Frame, ok bool) {
 		case "method":
 			return s.value(&method)
 		case "result", "error":
-			f.IsResponse, f.IsError = true, name == "error" && s.PeekKind() == '{' || f.IsError
+			f.IsResponse, f.IsError = true, string(name) == "error" && s.PeekKind() == '{' || f.IsError
 			return s.body(&f)
 		case "params":
 			return s.body(&f)
 		}
 		return s.skip()
 	})
-	f.IsCut = !complete && errors.Is(newScanner(text).SkipValue(), io.ErrUnexpectedEOF)
+	if !complete {
+		s.reset(text)
+		f.IsCut = errors.Is(s.SkipValue(), io.ErrUnexpectedEOF)
+	}
 	if f.IsResponse {
 		f.Token, f.Cancelled = Span{}, Span{} // a result may use these names for anything
 		return f, f.ID.Exists()
 	}
-	name, _ := strictjson.Parse(f.At(method))
-	f.Method = name.Text()
+	if method.Exists() {
+		name, _ := strictjson.Parse(f.At(method))
+		f.Method = name.Text()
+	}
 	if f.Method != "notifications/progress" {
 		f.Token = Span{}
 	}
@@ -96,15 +104,35 @@ func Scan(text []byte) (f Frame, ok bool) {
 }
 
 // A scanner's methods each consume one value, and report whether they could.
-type scanner struct{ *jsontext.Decoder }
-
-func newScanner(text []byte) scanner {
-	return scanner{jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
+type scanner struct {
+	jsontext.Decoder
+	input bytes.Buffer // jsontext reads this type in place
 }
 
-func (s scanner) body(f *Frame) bool {
-	return s.object(&f.Body, func(name string) bool {
-		switch name {
+var (
+	scanners = sync.Pool{New: func() any { return new(scanner) }}
+	lenient  = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+)
+
+func newScanner(text []byte) *scanner {
+	s := scanners.Get().(*scanner)
+	s.reset(text)
+	return s
+}
+
+func (s *scanner) reset(text []byte) {
+	s.input = *bytes.NewBuffer(text)
+	s.Reset(&s.input, lenient)
+}
+
+func (s *scanner) release() {
+	s.reset(nil)
+	scanners.Put(s)
+}
+
+func (s *scanner) body(f *Frame) bool {
+	return s.object(&f.Body, func(name []byte) bool {
+		switch string(name) {
 		case "code":
 			return s.value(&f.Code)
 		case "resultType":
@@ -116,8 +144,8 @@ func (s scanner) body(f *Frame) bool {
 		case "requestId":
 			return s.value(&f.Cancelled)
 		case "_meta":
-			return s.object(new(Span), func(name string) bool {
-				if name == SubscriptionKey {
+			return s.object(new(Span), func(name []byte) bool {
+				if string(name) == SubscriptionKey {
 					return s.value(&f.Subscription)
 				}
 				return s.skip()
@@ -127,9 +155,9 @@ func (s scanner) body(f *Frame) bool {
 	})
 }
 
-func (s scanner) skip() bool { return s.value(new(Span)) }
+func (s *scanner) skip() bool { return s.value(new(Span)) }
 
-func (s scanner) value(at *Span) bool {
+func (s *scanner) value(at *Span) bool {
 	raw, err := s.ReadValue()
 	if err == nil {
 		*at = Span{int(s.InputOffset()) - len(raw), int(s.InputOffset())}
@@ -138,29 +166,38 @@ func (s scanner) value(at *Span) bool {
 }
 
 // object has member consume each member's value. It skips any other kind of value.
-func (s scanner) object(at *Span, member func(name string) bool) bool {
+func (s *scanner) object(at *Span, member func(name []byte) bool) bool {
 	if s.PeekKind() != '{' {
 		return s.skip()
 	}
-	_, err := s.ReadToken()
-	for start := int(s.InputOffset()) - 1; err == nil; {
-		var name jsontext.Token
-		if name, err = s.ReadToken(); err != nil {
-			break
-		}
-		if name.Kind() == '}' {
-			*at = Span{start, int(s.InputOffset())}
-			return true
-		}
-		if !member(name.String()) {
-			break
+	_, _ = s.ReadToken() // which it has seen
+	start := int(s.InputOffset()) - 1
+	for s.PeekKind() == '"' {
+		name, err := s.ReadValue()
+		if err != nil || !member(unquoted(name)) {
+			return false
 		}
 	}
-	return false
+	if _, err := s.ReadToken(); err != nil { // any but the closing brace
+		return false
+	}
+	*at = Span{start, int(s.InputOffset())}
+	return true
+}
+
+func unquoted(name []byte) []byte {
+	if bytes.IndexByte(name, '\\') < 0 {
+		return name[1 : len(name)-1]
+	}
+	text, _ := jsontext.AppendUnquote(nil, name) // what is invalid is replaced, and so names nothing
+	return text
 }
 
 // Key is equal for two spellings of one id or token, since a server may re-encode it.
 func Key(raw []byte) string {
+	if len(raw) == 0 {
+		return ""
+	}
 	v, _ := strictjson.Parse(raw) // what does not parse is absent, and its key is ""
-	return string(v.AppendCanonical(nil))
+	return string(v.AppendCanonical(make([]byte, 0, 64)))
 }

@@ -2,6 +2,7 @@ package jsonrpc
 
 import (
 	"bytes"
+	"fmt"
 	"testing"
 
 	"irca/internal/strictjson"
@@ -56,5 +57,28 @@ func TestBuiltMessagesScan(t *testing.T) {
 	frame, ok = Scan(Result([]byte(`"a"`), Object{}.With("absent", nil).With("list", Array()).JSON()))
 	if !ok || frame.Failed() || string(frame.At(frame.Body)) != `{"list":[]}` {
 		t.Errorf("got %s", frame.Text)
+	}
+}
+
+func TestScanPage(t *testing.T) {
+	for result, want := range map[string]string{
+		`{"tools":[ {"a":1,"a":2} , 3],"nextCursor":"","_meta":{}}`: `[{"a":1,"a":2} 3] "" {}`,
+		`{"\u0074ools":[],"nextCursor":null,"other":[1]}`:           `[]  `,
+		`{"tools":null}`: `[]  `,
+		`{}`:             `[]  `,
+		`{"tools":{}}`:   ``,
+		`{"tools":[1,]}`: ``,
+		`{"tools":[1]`:   ``,
+		`{"tools":[],1}`: ``,
+		`[]`:             ``,
+		``:               ``,
+	} {
+		got := ""
+		if entries, cursor, meta, err := ScanPage([]byte(result), "tools"); err == nil {
+			got = fmt.Sprintf("%s %s %s", entries, cursor, meta)
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", result, got, want)
+		}
 	}
 }

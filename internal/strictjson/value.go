@@ -1,10 +1,10 @@
 package strictjson
 
 import (
+	"bytes"
 	"encoding/json"
 	"iter"
 	"slices"
-	"strings"
 )
 
 // A Kind is the type of a JSON value.
@@ -112,14 +112,24 @@ func (v Value) Elements() iter.Seq[Value] {
 // under Unicode simple case folding. Parsers that ignore case, such as
 // encoding/json, would take it for that name.
 func (v Value) Lookalike(names ...string) (key string, found bool) {
+	return v.Pick(nil, names...)
+}
+
+// Pick is Lookalike, and in the same pass sets each of values, which may be
+// fewer than names, to the member with the name at its place, if there is one.
+func (v Value) Pick(values []*Value, names ...string) (lookalike string, found bool) {
 	for c := v.contents(Object); c.more(); {
-		name, _ := c.member()
-		text := string(name)
-		if !slices.Contains(names, text) && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(text, name) }) {
-			return string(name), true // not text, which then stays on the stack
+		name, value := c.member()
+		at := slices.IndexFunc(names, func(wanted string) bool { return wanted == string(name) })
+		switch {
+		case at >= len(values):
+		case at >= 0:
+			*values[at] = value
+		case !found && slices.ContainsFunc(names, func(wanted string) bool { return bytes.EqualFold(name, []byte(wanted)) }):
+			lookalike, found = string(name), true
 		}
 	}
-	return "", false
+	return lookalike, found
 }
 
 // Any returns v as a map[string]any, []any, string, json.Number or bool. It

@@ -60,10 +60,10 @@ func (b *bridge) batch(ctx context.Context, members [][]byte) func() net.Buffers
 			defer open.Done()
 			mu.Lock()
 			defer mu.Unlock()
-			if size(answer) > room { // rather than hold them all
+			if mcp.Size(answer) > room { // rather than hold them all
 				b.write(answer)
 			} else {
-				answers[i], room = answer, room-size(answer)
+				answers[i], room = answer, room-mcp.Size(answer)
 			}
 		})
 	}

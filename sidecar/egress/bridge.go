@@ -137,6 +137,13 @@ func (b *bridge) start(session context.Context, m *mcp.Message, text []byte, don
 // relay writes a response's messages up to the answer to m, which it returns, or nil if none came.
 func (b *bridge) relay(m *mcp.Message, resp *hop.Response) net.Buffers {
 	defer resp.Body.Close()
+	if own, ok := ownBodyIn(resp.Body); ok {
+		message, last := own.first, own.next == nil
+		for ; !last; message, last = own.next() {
+			b.writeIfAny(message)
+		}
+		return message
+	}
 	for reader := mcp.NewReader(resp); ; {
 		frame, err := reader.Next()
 		if errors.Is(err, mcp.ErrMessageTooLarge) && m.IsRequest() {

@@ -51,14 +51,14 @@ type event struct {
 }
 
 // input is what a round adds to the call.
-type input struct{ responses, state []byte }
+type input struct{ responses, state strictjson.Value }
 
 func (c *call) user() string { return c.first.behalf.UserName() }
 
 func (c *call) run() {
 	defer close(c.done)
 	defer c.cancel()
-	in := input{c.first.Params.Get("inputResponses").Raw(), c.first.Params.Get("requestState").Raw()}
+	in := input{c.first.Params.Get("inputResponses"), c.first.Params.Get("requestState")}
 	for round := 1; ; round++ {
 		c.answer, c.err = c.round(in)
 		if c.err != nil && c.wrote && !wire.IsRefusal(c.err, wire.OutcomeUnknown) { // any other says that the call had no effect
@@ -99,7 +99,7 @@ func disowned(answer jsonrpc.Frame) jsonrpc.Frame {
 
 // params returns all that selects behaviour, which is the same in both eras.
 func (c *call) params(in input) jsonrpc.Object {
-	return jsonrpc.Object{}.WithText("name", c.name).With("arguments", c.argumentsJSON()).With("inputResponses", in.responses).With("requestState", in.state)
+	return jsonrpc.Object{}.WithText("name", c.name).With("arguments", c.argumentsJSON()).With("inputResponses", in.responses.Raw()).With("requestState", in.state.Raw())
 }
 
 func (c *call) argumentsJSON() []byte {
@@ -113,8 +113,8 @@ func (c *call) round(in input) (answer jsonrpc.Frame, err error) {
 	d := c.delivery
 	d.arguments = c.arguments
 	d.canonical = func() []byte {
-		params, _ := strictjson.Parse(c.params(in).JSON()) // made of values that have been parsed
-		return det.Canonical(mcp.MethodCallTool, params)
+		name, _ := strictjson.Parse(strictjson.Quote(c.name))
+		return det.CanonicalCall(name, c.arguments, in.responses, in.state)
 	}
 	c.heard.Store(false)
 	var final error // which deliver may neither retry nor reword
@@ -154,7 +154,7 @@ func (c *call) attempt(l link, in input) (jsonrpc.Frame, error) {
 		v := &conversation{Session: &mcp.Session{Version: mcp.Modern}}
 		return c.exchange(l, v, c.request(v, v.NextID(), in, l.Mirrors))
 	}
-	if in.state != nil || in.responses != nil { // the server would ignore them, and start again
+	if in.state.Exists() || in.responses.Exists() { // the server would ignore them, and start again
 		return jsonrpc.Frame{}, errNotHeld(l.Effect)
 	}
 	v, err := c.egress.converse(c, l.Target)

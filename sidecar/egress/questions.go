@@ -64,7 +64,7 @@ func (c *call) gather(answer jsonrpc.Frame, round int) (in input, err error) {
 	if err != nil {
 		return in, fmt.Errorf("the tool's request for input cannot be read: %w", err)
 	}
-	in.state = result.Get("requestState").Raw()
+	in.state = result.Get("requestState")
 	var responses jsonrpc.Object
 	for name, request := range result.Get("inputRequests").Members() {
 		response, err := c.ask(request.Get("method").Text(), fitQuestion(request.Get("params")))
@@ -74,8 +74,10 @@ func (c *call) gather(answer jsonrpc.Frame, round int) (in input, err error) {
 		responses = responses.With(name, response)
 	}
 	if encoded := responses.JSON(); len(encoded) > len("{}") {
-		in.responses = encoded
-	} else if in.state == nil {
+		if in.responses, err = strictjson.Parse(encoded); err != nil {
+			return in, fmt.Errorf("the client's input cannot be read: %w", err)
+		}
+	} else if !in.state.Exists() {
 		return in, errors.New("the tool asked for input and did not say which")
 	}
 	return in, nil

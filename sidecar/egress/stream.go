@@ -21,19 +21,30 @@ type source func() (message net.Buffers, last bool)
 // respond answers with plain JSON if the first message is the last, and otherwise with a stream of events.
 func respond(first net.Buffers, last bool, next source, done func()) *hop.Response {
 	if !last {
-		return eventStream(asEvent(first), next, done)
+		resp := eventStream(asEvent(first), next, done)
+		resp.Body = ownBody{resp.Body, first, next}
+		return resp
 	}
 	done()
-	resp := &hop.Response{Status: http.StatusOK, Header: hop.Header{{Name: "Content-Type", Value: mcp.JSON}}, Body: io.NopCloser(&first)}
-	resp.Length = int64(size(first))
+	resp := mcp.Pieces(http.StatusOK, first)
+	resp.Body = ownBody{resp.Body, first, nil}
 	return resp
 }
 
-func size(message net.Buffers) (n int) {
-	for _, piece := range message {
-		n += len(piece)
+// An ownBody is a body of the egress's own making. A bridge takes its messages
+// as they are, since reading them back would hold a large one twice.
+type ownBody struct {
+	io.ReadCloser
+	first net.Buffers
+	next  source // nil if the first is the last
+}
+
+func ownBodyIn(body io.ReadCloser) (ownBody, bool) {
+	if wrapper, ok := body.(afterClose); ok {
+		return ownBodyIn(wrapper.ReadCloser)
 	}
-	return n
+	a, ok := body.(ownBody)
+	return a, ok
 }
 
 // eventStream sends opening as it is and then next's messages. Closing its body calls done.
@@ -47,7 +58,7 @@ func asEvent(message net.Buffers) net.Buffers {
 	if message == nil {
 		return net.Buffers{[]byte(":\n\n")}
 	}
-	return append(append(net.Buffers{[]byte("event: message\ndata: ")}, message...), []byte("\n\n"))
+	return mcp.Event(message)
 }
 
 type events struct {

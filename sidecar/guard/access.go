@@ -1,15 +1,12 @@
 package guard
 
 import (
-	"crypto/sha256"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"irca/internal/policy"
-	"irca/internal/strictjson"
 	"irca/internal/wire"
 	"irca/sidecar/ledger"
 	"irca/sidecar/mcp"
@@ -86,16 +83,15 @@ func (g *Guard) capability(name string) string {
 // was registered. An entry that the catalogue does not know has the catalogue read again first.
 func (p *Pass) Accepted(namespace string, entries []jsontext.Value) (definitions [][]byte) {
 	g := p.guard
-	listed := g.Catalogue().listed
-	if slices.ContainsFunc(entries, func(entry jsontext.Value) bool { return !listed[sha256.Sum256(entry)] }) {
+	names, known := g.Catalogue().namesOf(entries)
+	if !known {
 		g.Freshness.Announce()
 	}
 	g.Freshness.Await(p.ctx) // also for a change that has been read, and is not registered yet
 	s := g.State.State()
-	offers, seen := g.offersUnder(s), map[*offer]bool{}
-	for _, text := range entries {
-		entry, _ := strictjson.Parse(text) // what is ambiguous names nothing
-		o := offers.byName[namespace+entry.Get("name").Text()]
+	offers, seen := g.offersUnder(s), make(map[*offer]bool, len(names))
+	for _, name := range names {
+		o := offers.byName[namespace+name]
 		if o != nil && !seen[o] && wire.Namespace(o.Name) == namespace && g.reaches(s, p, o, p.Claims.Channels) == nil {
 			definitions, seen[o] = append(definitions, o.Definition), true
 		}

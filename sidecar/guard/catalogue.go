@@ -66,16 +66,33 @@ type Catalogue struct {
 	Tools    []*Tool   // of every namespace but methods, in the server's order
 	Card     *a2a.Card // nil unless it is an agent
 
-	listed map[[sha256.Size]byte]bool // the hash of each entry that the server listed, even if it was left out
+	names map[[sha256.Size]byte]string // by the hash of each entry that the server listed, even if it was left out
 }
 
 // NewCatalogue returns a catalogue of the tools that were made of a server's entries.
 func NewCatalogue(versions []string, tools []*Tool, entries []jsontext.Value) *Catalogue {
-	c := &Catalogue{Versions: versions, Tools: tools, listed: make(map[[sha256.Size]byte]bool, len(entries))}
+	c := &Catalogue{Versions: versions, Tools: tools, names: make(map[[sha256.Size]byte]string, len(entries))}
 	for _, entry := range entries {
-		c.listed[sha256.Sum256(entry)] = true
+		c.names[sha256.Sum256(entry)] = nameOf(entry)
 	}
 	return c
+}
+
+// namesOf returns the name of each entry, and whether the server had listed them all like this.
+func (c *Catalogue) namesOf(entries []jsontext.Value) (names []string, known bool) {
+	names, known = make([]string, len(entries)), true
+	for i, entry := range entries {
+		var listed bool
+		if names[i], listed = c.names[sha256.Sum256(entry)]; !listed {
+			names[i], known = nameOf(entry), false
+		}
+	}
+	return names, known
+}
+
+func nameOf(entry jsontext.Value) string {
+	parsed, _ := strictjson.Parse(entry) // what is ambiguous names nothing
+	return parsed.Get("name").Text()
 }
 
 // An offer is a tool under the current policy.

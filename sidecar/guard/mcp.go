@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"irca/identity/det"
-	"irca/internal/jsonrpc"
 	"irca/internal/policy"
 	"irca/internal/strictjson"
 	"irca/internal/wire"
@@ -17,7 +16,7 @@ import (
 type mcpMessage struct{ *mcp.Message }
 
 func (m mcpMessage) method() string    { return cmp.Or(m.Method, "a resumed stream") }
-func (m mcpMessage) canonical() []byte { return det.Canonical(m.Method, m.Params) }
+func (m mcpMessage) canonical() []byte { return m.Canonical() }
 func (m mcpMessage) changesTask() bool { return m.ChangesTask() }
 func (m mcpMessage) isEndless() bool   { return !m.IsCall() && m.Method != mcp.MethodReadResource }
 
@@ -91,23 +90,7 @@ func (m mcpMessage) vet(s *xds.State, p *Pass) error {
 	return p.judge(s, arguments, arguments)
 }
 
-// fingerprint leaves _meta out, because clients put something new there at each retry.
-func (m mcpMessage) fingerprint() [sha256.Size]byte {
-	arguments := m.Arguments()
-	if m.Class() == mcp.Unknown {
-		var params jsonrpc.Object
-		for name, value := range m.Params.Members() {
-			if name != "_meta" {
-				params = params.With(name, value.Raw())
-			}
-		}
-		arguments, _ = strictjson.Parse(params.JSON()) // made of values that have been parsed
-	}
-	if arguments.Kind() != strictjson.Object {
-		return sha256.Sum256([]byte("{}"))
-	}
-	return sha256.Sum256(arguments.AppendCanonical(nil))
-}
+func (m mcpMessage) fingerprint() [sha256.Size]byte { return m.Fingerprint() }
 
 func (m mcpMessage) round() (responses, state strictjson.Value, later bool) {
 	responses, state = m.Params.Get("inputResponses"), m.Params.Get("requestState")

@@ -1,11 +1,10 @@
 package ingress
 
 import (
-	"bytes"
 	"fmt"
+	"net"
 	"net/http"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"irca/internal/hop"
@@ -29,20 +28,10 @@ type page struct {
 }
 
 func parsePage(method string, result []byte) (p page, err error) {
-	// Each entry is parsed strictly later, on its own.
-	lenient := json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	var members map[string]jsontext.Value
-	err = json.Unmarshal(result, &members, lenient)
-	if list := members[mcp.ListMember(method)]; err == nil && list != nil {
-		err = json.Unmarshal(list, &p.entries, lenient)
+	if p.entries, p.cursor, p.meta, err = jsonrpc.ScanPage(result, mcp.ListMember(method)); err != nil {
+		err = fmt.Errorf("the server's answer to %s cannot be read: %w", method, err)
 	}
-	if err != nil {
-		return p, fmt.Errorf("the server's answer to %s cannot be read: %w", method, err)
-	}
-	if p.meta = members["_meta"]; members["nextCursor"].Kind() == '"' { // an empty string is a cursor too
-		p.cursor = members["nextCursor"]
-	}
-	return p, nil
+	return p, err
 }
 
 // A liveList reads every page of a list in the caller's own session, and answers with the visible
@@ -59,7 +48,7 @@ type liveList struct {
 	entries     []jsontext.Value
 	meta        []byte // of the first page
 	answered    bool
-	unread      bytes.Buffer
+	unread      net.Buffers
 }
 
 // start answers in the framing that the server chose.
@@ -157,18 +146,22 @@ func (l *liveList) visible() (visible [][]byte) {
 }
 
 func (l *liveList) add(message []byte) {
-	fmt.Fprintf(&l.unread, "event: message\ndata: %s\n\n", jsonrpc.AppendLine(nil, message))
+	l.unread = mcp.Event(jsonrpc.Splice(message))
 }
 
 func (l *liveList) Read(p []byte) (int, error) {
-	if l.unread.Len() == 0 && !l.answered {
+	if len(l.unread) == 0 && !l.answered {
 		message, err := l.next()
 		if err != nil {
 			message, l.answered = l.message.Refusal(wire.AsRefusal(err, wire.UpstreamUnavailable, "the server's list broke off; try again")), true
 		}
 		l.add(message)
 	}
-	return l.unread.Read(p)
+	n, err := l.unread.Read(p)
+	if !l.answered {
+		err = nil // only this event has ended
+	}
+	return n, err
 }
 
 func (l *liveList) Close() error {

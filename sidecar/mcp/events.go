@@ -110,7 +110,7 @@ func (e *EventEditor) endLineWith(terminator byte) {
 func (e *EventEditor) endEvent() {
 	keep := true
 	if !e.flowing && bytes.Contains(e.held, []byte("notifications")) {
-		splitter := Splitter{limit: len(e.held), isStream: true, emit: func(message []byte, _ bool) {
+		splitter := Splitter{data: pile{limit: len(e.held)}, isStream: true, emit: func(message []byte, _ bool) {
 			frame, ok := jsonrpc.Scan(message)
 			keep = !ok || frame.ID.Exists() || e.Keep(frame)
 		}}

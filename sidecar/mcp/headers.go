@@ -57,24 +57,22 @@ func keep(dst, src hop.Header, names []string) hop.Header {
 
 // ParseRequest is Parse for a whole HTTP request, whose headers must agree with
 // its body. A GET or a DELETE gives an empty message, which is plumbing.
-func ParseRequest(req *hop.Request) (*Message, error) {
-	m := &Message{}
+func ParseRequest(req *hop.Request) (m *Message, err error) {
 	switch req.Method {
 	case http.MethodPost:
 		if !isJSON(req.Header.Get("Content-Type")) {
-			return m, fault(http.StatusUnsupportedMediaType, jsonrpc.CodeInvalidRequest, "Content-Type must be application/json, in UTF-8")
+			return new(Message), fault(http.StatusUnsupportedMediaType, jsonrpc.CodeInvalidRequest, "Content-Type must be application/json, in UTF-8")
 		}
-		var err error
 		if m, err = Parse(req.Body); err != nil {
 			return m, err
 		}
 	case http.MethodGet, http.MethodDelete:
 		if len(req.Body) > 0 {
-			return m, fault(http.StatusBadRequest, jsonrpc.CodeInvalidRequest, "only POST may have a body")
+			return new(Message), fault(http.StatusBadRequest, jsonrpc.CodeInvalidRequest, "only POST may have a body")
 		}
-		m.endsSession = req.Method == http.MethodDelete
+		m = &Message{endsSession: req.Method == http.MethodDelete}
 	default:
-		return m, fault(http.StatusMethodNotAllowed, jsonrpc.CodeInvalidRequest, "MCP uses POST, GET and DELETE")
+		return new(Message), fault(http.StatusMethodNotAllowed, jsonrpc.CodeInvalidRequest, "MCP uses POST, GET and DELETE")
 	}
 	return m, m.checkHeaders(req.Header)
 }

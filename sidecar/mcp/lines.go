@@ -9,13 +9,15 @@ import (
 // past limit, it returns the start, and the next call goes on with the rest.
 // Unlike bufio.Scanner, it is linear in the line's length and keeps no large buffer.
 func ReadLine(r *bufio.Reader, limit int) (line []byte, whole bool, err error) {
-	var pieces [][]byte
-	for size := 0; ; {
-		piece, more, err := r.ReadLine()
-		if size += len(piece); !more || size > limit {
-			line = bytes.Join(append(pieces, piece), nil)
-			return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))), !more, err
+	piece, more, err := r.ReadLine()
+	if more && len(piece) <= limit {
+		pieces := &pile{limit: limit + r.Size()}
+		for pieces.add(piece); more && len(pieces.text) <= limit; pieces.add(piece) {
+			piece, more, err = r.ReadLine()
 		}
-		pieces = append(pieces, bytes.Clone(piece))
+		line = pieces.take()
+	} else {
+		line = bytes.Clone(piece)
 	}
+	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))), !more, err
 }

@@ -43,13 +43,16 @@ type Message struct {
 	Subjects
 
 	endsSession bool // it is a DELETE
+
+	arguments, meta    strictjson.Value
+	canonicalArguments []byte // from Canonical, for Fingerprint
 }
 
 // Arguments returns params.arguments.
-func (m *Message) Arguments() strictjson.Value { return m.Params.Get("arguments") }
+func (m *Message) Arguments() strictjson.Value { return m.arguments }
 
 // Meta returns params._meta.
-func (m *Message) Meta() strictjson.Value { return m.Params.Get("_meta") }
+func (m *Message) Meta() strictjson.Value { return m.meta }
 
 // IsRequest reports whether the message expects an answer.
 func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
@@ -75,16 +78,8 @@ func Parse(body []byte) (*Message, error) {
 		}
 		return &Message{}, &Fault{Status: http.StatusBadRequest, Code: jsonrpc.CodeParse, Refusal: refusal}
 	}
-	id, params := root.Get("id"), root.Get("params")
-	m := &Message{Method: root.Get("method").Text(), Params: params}
-	m.Version = m.Meta().Get(VersionKey).Text()
-	if key := m.nameKey(); key != "" {
-		m.Name = params.Get(key).Text()
-	}
-	if isID(id) {
-		m.ID = id.Raw()
-	}
-	if problem := m.problem(root); problem != "" {
+	m := new(Message)
+	if problem := m.read(root); problem != "" {
 		return m, wire.Refuse(wire.Malformed, "%s", problem)
 	}
 	return m, nil
@@ -94,27 +89,45 @@ func isID(v strictjson.Value) bool {
 	return (v.Kind() == strictjson.String || v.Kind() == strictjson.Number) && len(v.Raw()) <= 1024
 }
 
-func (m *Message) problem(root strictjson.Value) string {
-	answers := root.Get("result").Exists() || root.Get("error").Exists()
+// read fills in m, and returns what is wrong with it.
+func (m *Message) read(root strictjson.Value) (problem string) {
+	var protocol, id, method, result, failure, version, related strictjson.Value
+	_, inRoot := root.Pick([]*strictjson.Value{&protocol, &id, &method, &m.Params, &result, &failure}, "jsonrpc", "id", "method", "params", "result", "error")
+	_, inParams := m.Params.Pick([]*strictjson.Value{&m.arguments, &m.meta}, "arguments", "_meta", "name", "uri", "task", "inputResponses", "requestState", "notifications")
+	_, inMeta := m.meta.Pick([]*strictjson.Value{&version, &related}, VersionKey, RelatedTaskKey)
+	m.Method, m.Version = textOf(method, MethodCallTool), textOf(version, Modern)
+	if key := m.nameKey(); key != "" {
+		m.Name = m.Params.Get(key).Text()
+	}
+	if isID(id) {
+		m.ID = id.Raw()
+	}
+	answers := result.Exists() || failure.Exists()
 	switch {
 	case root.Kind() == strictjson.Array:
 		return "batches are not accepted: send one message per request"
-	case root.Get("jsonrpc").Text() != "2.0":
+	case string(protocol.Bytes()) != "2.0":
 		return `the request must be an object with "jsonrpc":"2.0"`
-	case root.Get("id").Exists() && m.ID == nil:
+	case id.Exists() && m.ID == nil:
 		return "the id must be a string or a number"
-	case answers == root.Get("method").Exists(), !answers && m.Method == "":
+	case answers == method.Exists(), !answers && m.Method == "":
 		return "a message has either a method, or a result or error"
-	case !isObjectOrNothing(m.Params), !isObjectOrNothing(m.Meta()):
+	case !isObjectOrNothing(m.Params), !isObjectOrNothing(m.meta):
 		return "params and _meta must be objects"
-	case m.Meta().Get(VersionKey).Exists() && m.Version == "":
+	case version.Exists() && m.Version == "":
 		return "the protocol version in _meta must be a string"
-	case hasLookalike(root, "jsonrpc", "id", "method", "params", "result", "error"),
-		hasLookalike(m.Params, "name", "arguments", "_meta", "uri", "task", "inputResponses", "requestState", "notifications"),
-		hasLookalike(m.Meta(), VersionKey, RelatedTaskKey):
+	case inRoot, inParams, inMeta:
 		return lookalikeProblem
 	}
-	return cmp.Or(m.Class().problem(m), m.readSubjects())
+	return cmp.Or(m.Class().problem(m), m.readSubjects(related))
+}
+
+// textOf is v.Text, without a copy if that is the usual one.
+func textOf(v strictjson.Value, usual string) string {
+	if string(v.Bytes()) == usual {
+		return usual
+	}
+	return v.Text()
 }
 
 const lookalikeProblem = "a key differs from one of the protocol's only in case, which servers read differently: spell it exactly"

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -60,8 +61,8 @@ func (r *Reader) fill() {
 	if errors.Is(err, io.EOF) {
 		r.splitter.End()
 	}
-	if r.err == nil {
-		r.err = err
+	if r.err = cmp.Or(r.err, err); r.err != nil {
+		r.splitter.data.drop()
 	}
 	if n == len(r.buffer) && n < 64<<10 {
 		r.buffer = make([]byte, 8*n)

@@ -2,7 +2,10 @@ package mcp
 
 import (
 	"errors"
+	"io"
+	"net"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"irca/internal/hop"
@@ -76,6 +79,25 @@ func Strings(values []string) []byte {
 		quoted[i] = strictjson.Quote(value)
 	}
 	return jsonrpc.Array(quoted...)
+}
+
+// Pieces returns a response whose body is one message.
+func Pieces(status int, message net.Buffers) *hop.Response {
+	unread := slices.Clone(message)
+	return &hop.Response{Status: status, Length: int64(Size(message)), Header: hop.Header{{Name: "Content-Type", Value: JSON}}, Body: io.NopCloser(&unread)}
+}
+
+// Size returns the bytes in a message.
+func Size(message net.Buffers) (n int) {
+	for _, piece := range message {
+		n += len(piece)
+	}
+	return n
+}
+
+// Event returns a message of one line as a server-sent event.
+func Event(message net.Buffers) net.Buffers {
+	return slices.Concat(net.Buffers{[]byte("event: message\ndata: ")}, message, net.Buffers{[]byte("\n\n")})
 }
 
 // Result returns the message that gives result to m, in the form of m's era.

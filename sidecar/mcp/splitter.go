@@ -11,11 +11,10 @@ import (
 // text or a stream of server-sent events. It takes the body piece by piece, so
 // that a proxy can watch what it relays.
 type Splitter struct {
-	limit int
-	emit  func(message []byte, whole bool)
+	emit func(message []byte, whole bool)
 
 	isStream bool
-	data     []byte // of the message so far
+	data     pile   // of the message so far
 	cut      bool   // data has lost its end to the limit
 	field    []byte // the start of the current line, until it is known to be data or not
 	line     lineState
@@ -35,7 +34,11 @@ const (
 // NewSplitter returns a splitter for resp's body. It gives emit each message,
 // to keep, or the first limit bytes of a longer one.
 func NewSplitter(resp *hop.Response, limit int, emit func(message []byte, whole bool)) *Splitter {
-	return &Splitter{limit: limit, emit: emit, isStream: IsEventStream(resp)}
+	s := &Splitter{emit: emit, isStream: IsEventStream(resp), data: pile{limit: limit}}
+	if !s.isStream && resp.Length > 0 {
+		s.data.text = make([]byte, 0, min(resp.Length, int64(limit)))
+	}
+	return s
 }
 
 // IsEventStream reports whether resp is a stream of server-sent events.
@@ -96,7 +99,7 @@ func (s *Splitter) feedLine(p []byte) {
 		}
 	}
 	if s.line == beforeData && len(p) > 0 {
-		if len(s.data) > 0 {
+		if len(s.data.text) > 0 {
 			s.add([]byte{'\n'})
 		}
 		s.line, p = inData, bytes.TrimPrefix(p, []byte{' '})
@@ -114,18 +117,15 @@ func (s *Splitter) endLine() {
 }
 
 func (s *Splitter) add(p []byte) {
-	if room := s.limit - len(s.data); len(p) > room {
+	if room := s.data.limit - len(s.data.text); len(p) > room {
 		p, s.cut = p[:room], true
 	}
-	if len(p) > cap(s.data)-len(s.data) { // append's own steps would leave four times the message as garbage
-		s.data = append(make([]byte, 0, 2*len(s.data)+len(p)), s.data...)
-	}
-	s.data = append(s.data, p...)
+	s.data.add(p)
 }
 
 func (s *Splitter) flush() {
-	if len(s.data) > 0 {
-		s.emit(s.data, !s.cut)
+	if message := s.data.take(); len(message) > 0 {
+		s.emit(message, !s.cut)
 	}
-	s.data, s.cut = nil, false
+	s.cut = false
 }

@@ -30,9 +30,9 @@ type Subjects struct {
 }
 
 // readSubjects fills in m.Subjects, or returns why they are not certain.
-func (m *Message) readSubjects() (problem string) {
+func (m *Message) readSubjects(related strictjson.Value) (problem string) {
 	// In a notification or a response, the task may be one that the client runs for the server.
-	if related := m.Meta().Get(RelatedTaskKey); m.IsRequest() && related.Exists() && related.Kind() != strictjson.Null {
+	if m.IsRequest() && related.Exists() && related.Kind() != strictjson.Null {
 		if m.Related = related.Get("taskId").Text(); m.Related == "" || hasLookalike(related, "taskId") {
 			return RelatedTaskKey + " needs one taskId"
 		}

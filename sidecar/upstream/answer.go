@@ -21,7 +21,7 @@ func whole(k *call, m jsonrpc.Frame) *hop.Response {
 			status = http.StatusBadRequest
 		}
 	}
-	return hop.Reply(status, "application/json", k.render(make([]byte, 0, len(m.Text)+len(k.id)), m))
+	return mcp.Pieces(status, k.render(m))
 }
 
 func streamed(events *eventStream) *hop.Response {

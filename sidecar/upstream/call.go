@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"strings"
 
 	"irca/internal/jsonrpc"
@@ -30,15 +31,15 @@ type call struct {
 	out       *queue
 }
 
-// render appends a message of this call as its client must see it.
-func (k *call) render(dst []byte, m jsonrpc.Frame) []byte {
+// render returns a message of this call as its client must see it, on one line.
+func (k *call) render(m jsonrpc.Frame) net.Buffers {
 	if !k.child.isModern() && (!m.IsResponse || k.key == jsonrpc.Key(k.id)) {
-		return jsonrpc.AppendLine(dst, m.Text)
+		return jsonrpc.Splice(m.Text)
 	}
 	if !m.IsResponse {
 		m.ID = jsonrpc.Span{} // the server's own
 	}
-	return jsonrpc.AppendLine(dst, m.Text, jsonrpc.Edit{At: m.ID, With: k.id}, jsonrpc.Edit{At: m.Subscription, With: k.id}, jsonrpc.Edit{At: m.Cancelled, With: k.id}, jsonrpc.Edit{At: m.Token, With: k.token})
+	return jsonrpc.Splice(m.Text, jsonrpc.Edit{At: m.ID, With: k.id}, jsonrpc.Edit{At: m.Subscription, With: k.id}, jsonrpc.Edit{At: m.Cancelled, With: k.id}, jsonrpc.Edit{At: m.Token, With: k.token})
 }
 
 // isHandshake reports whether the answer's status and header depend on the

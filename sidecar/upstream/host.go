@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -210,7 +211,7 @@ func (s *host) discover(ctx context.Context, o owner, r request) (*hop.Response,
 
 // listen opens a session's GET stream, in place of any earlier one.
 func (s *host) listen(ctx context.Context, o owner) (*hop.Response, error) {
-	events := &eventStream{render: func(dst []byte, m jsonrpc.Frame) []byte { return jsonrpc.AppendLine(dst, m.Text) }}
+	events := &eventStream{render: func(m jsonrpc.Frame) net.Buffers { return jsonrpc.Splice(m.Text) }}
 	err := s.with(o, false, func(c *child) error {
 		if c.listening {
 			c.detach(io.EOF)

@@ -1,10 +1,12 @@
 package upstream
 
 import (
+	"net"
 	"sync"
 	"unsafe"
 
 	"irca/internal/jsonrpc"
+	"irca/sidecar/mcp"
 )
 
 // A queue passes messages to one reader, and refuses rather than block the writer.
@@ -65,14 +67,12 @@ func (q *queue) take() (jsonrpc.Frame, error) {
 // An eventStream is a queue as a body of server-sent events.
 type eventStream struct {
 	from    *queue
-	render  func(dst []byte, m jsonrpc.Frame) []byte
+	render  func(jsonrpc.Frame) net.Buffers
 	onClose func()
-	unread  []byte
+	unread  net.Buffers
 }
 
-func (s *eventStream) add(m jsonrpc.Frame) {
-	s.unread = append(s.render([]byte("event: message\ndata: "), m), "\n\n"...)
-}
+func (s *eventStream) add(m jsonrpc.Frame) { s.unread = mcp.Event(s.render(m)) }
 
 func (s *eventStream) Read(p []byte) (int, error) {
 	if len(s.unread) == 0 {
@@ -82,10 +82,7 @@ func (s *eventStream) Read(p []byte) (int, error) {
 		}
 		s.add(m)
 	}
-	n := copy(p, s.unread)
-	if s.unread = s.unread[n:]; len(s.unread) == 0 {
-		s.unread = nil // an idle stream must not keep a large event alive
-	}
+	n, _ := s.unread.Read(p) // its EOF ends only this event, and it lets go of each piece that is read
 	return n, nil
 }
 
