@@ -35,14 +35,26 @@ func generatedTools(n int) (definitions []string) {
 func BenchmarkCatalogue(b *testing.B) {
 	var subjects []subject
 	calls := map[string]int{}
+	firsts := newTable(b, "The first tools/list of /mcp/all at an egress. Later ones fetch the definitions only if they have changed.", "tools", "ms")
 	for _, load := range []struct{ tools, finds, lists int }{{100, 300, 100}, {scaled(10_000), 100, 2}} {
 		upstream := startUpstream(b, generatedTools(load.tools))
 		find := startShop(b, upstream).through(b, fmt.Sprintf("find_tools, %d tools", load.tools), finds(load.tools))
-		list := startShop(b, upstream).through(b, fmt.Sprintf("tools/list of /mcp/all, %d tools", load.tools), lists(egress.PathAll, load.tools))
+		listed := startShop(b, upstream)
+		var first series
+		for range rounds() {
+			fresh := listed.Egress("agent")
+			elapsed, err := lists(egress.PathAll, load.tools)(1)[0].time(b.Context(), connect(b, 1, fresh.Address, nil)[0])
+			must(b, err)
+			first = append(first, millis(elapsed))
+			fresh.Kill()
+		}
+		firsts.row(load.tools, first)
+		list := listed.through(b, fmt.Sprintf("tools/list of /mcp/all, %d tools", load.tools), lists(egress.PathAll, load.tools))
 		node := startShop(b, upstream).through(b, fmt.Sprintf("tools/list of /mcp/NODE, %d tools", load.tools), lists("/mcp/shop", load.tools))
 		subjects = append(subjects, find, list, node)
 		calls[find.name], calls[list.name], calls[node.name] = load.finds, load.lists, load.lists
 	}
+	firsts.print()
 	comparePaths(b, "Catalogue: finding and listing tools", subjects, func(s subject) int { return scaled(calls[s.name]) })
 }
 

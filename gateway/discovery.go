@@ -2,6 +2,8 @@ package gateway
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"math"
 	"strings"
 
@@ -63,8 +65,17 @@ func matchOf(offer *registry.Offer, hit search.Hit) wire.Match {
 func threeDecimals(x float64) float64 { return math.Round(x*1000) / 1000 }
 
 func (g *gateway) catalogue(r *request, in wire.CatalogueRequest) (*wire.Catalogue, error) {
-	catalogue := new(wire.Catalogue)
-	for _, offer := range g.registry.Visible(r.caller(in.Channels)) {
+	visible, hash := g.registry.Visible(r.caller(in.Channels)), sha256.New()
+	var line []byte
+	for _, offer := range visible {
+		line = append(append(append(line[:0], offer.Definition.Digest...), offer.Capability...), 0)
+		hash.Write(line)
+	}
+	catalogue := &wire.Catalogue{Version: hex.EncodeToString(hash.Sum(nil))}
+	if catalogue.Version == in.Known {
+		return catalogue, nil
+	}
+	for _, offer := range visible {
 		catalogue.Capabilities = append(catalogue.Capabilities, wire.Listing{Capability: offer.Capability, Definition: offer.Definition.JSON})
 	}
 	return catalogue, nil

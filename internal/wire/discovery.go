@@ -50,11 +50,13 @@ type Alike struct {
 // A CatalogueRequest asks for everything that the caller may see.
 type CatalogueRequest struct {
 	Channels []string `json:"channels,omitempty"`
+	Known    string   `json:"known,omitempty"` // the Version that the caller has
 }
 
 // A Catalogue answers a CatalogueRequest, sorted by node and name.
 type Catalogue struct {
-	Capabilities []Listing `json:"capabilities"`
+	Capabilities []Listing `json:"capabilities"`      // empty if the version is the known one
+	Version      string    `json:"version,omitempty"` // a digest of what the caller may see, and of nothing else
 }
 
 // A Listing is a capability with its accepted definition.

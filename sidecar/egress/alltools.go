@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"strings"
-	"sync/atomic"
 
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
@@ -52,15 +51,45 @@ func readAlias(name string) (c wire.Capability, ok bool) {
 	return c, err == nil && c.Node == node
 }
 
-// aliases remembers the last list, for the names that cannot be read back.
-type aliases struct {
-	atomic.Pointer[map[string]wire.Capability]
+// A toolList is the list of /mcp/all. It never changes.
+type toolList struct {
+	version        string // the gateway's, if it gave one
+	modern, legacy [][]byte
+	digest         [sha256.Size]byte
+	byAlias        map[string]wire.Capability // for the names that cannot be read back
 }
 
-func (a *aliases) resolve(name string) (wire.Capability, bool) {
+func newToolList(catalogue wire.Catalogue) (*toolList, error) {
+	l, hash := &toolList{version: catalogue.Version, byAlias: make(map[string]wire.Capability, len(catalogue.Capabilities))}, sha256.New()
+	for _, listing := range catalogue.Capabilities {
+		capability, err := wire.ParseCapability(listing.Capability)
+		if err != nil {
+			return nil, err
+		}
+		definition, err := strictjson.Parse(listing.Definition)
+		if err != nil {
+			return nil, err
+		}
+		name := alias(capability)
+		if _, taken := l.byAlias[name]; taken || !clientsAccept(definition) {
+			continue
+		}
+		text := jsonrpc.AppendLine(nil, listing.Definition, jsonrpc.Edit{At: jsonrpc.SpanOf(definition.Get("name")), With: strictjson.Quote(name)})
+		hash.Write(text)
+		if l.byAlias[name], l.modern = capability, append(l.modern, text); !fitsLegacy(definition) {
+			text = fitDefinition(text)
+		}
+		l.legacy = append(l.legacy, text)
+	}
+	hash.Sum(l.digest[:0])
+	return l, nil
+}
+
+// resolve works on a nil list too.
+func (l *toolList) resolve(name string) (wire.Capability, bool) {
 	c, ok := readAlias(name)
-	if known := a.Load(); !ok && known != nil {
-		c, ok = (*known)[name]
+	if !ok && l != nil {
+		c, ok = l.byAlias[name]
 	}
 	return c, ok
 }
@@ -72,41 +101,46 @@ func (allTools) instructions() string {
 	return "Each tool is named after its server and itself: server__tool."
 }
 
-func (t allTools) list(ctx context.Context) ([][]byte, error) {
+func (t allTools) list(ctx context.Context, legacy bool) ([][]byte, error) {
+	l, err := t.current(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case legacy:
+		return l.legacy, nil
+	}
+	return l.modern, nil
+}
+
+// current always asks the gateway, which sends the definitions only if they have changed.
+func (t allTools) current(ctx context.Context) (l *toolList, err error) {
+	request := wire.CatalogueRequest{Channels: t.Channels}
+	if l = t.lastList.Load(); l != nil {
+		request.Known = l.version
+	}
 	var catalogue wire.Catalogue
-	if err := t.ask(ctx, wire.PathCatalogue, wire.CatalogueRequest{Channels: t.Channels}, &catalogue); err != nil {
+	if err := t.ask(ctx, wire.PathCatalogue, request, &catalogue); err != nil {
 		return nil, err
 	}
-	known := make(map[string]wire.Capability, len(catalogue.Capabilities))
-	definitions := make([][]byte, 0, len(catalogue.Capabilities))
-	for _, listing := range catalogue.Capabilities {
-		capability, err := wire.ParseCapability(listing.Capability)
-		if err != nil {
+	if request.Known == "" || catalogue.Version != request.Known {
+		if l, err = newToolList(catalogue); err != nil {
 			return nil, err
 		}
-		definition, err := strictjson.Parse(listing.Definition)
-		if err != nil {
-			return nil, err
-		}
-		name := alias(capability)
-		if _, taken := known[name]; !taken && clientsAccept(definition) {
-			known[name] = capability
-			renamed := jsonrpc.Edit{At: jsonrpc.SpanOf(definition.Get("name")), With: strictjson.Quote(name)}
-			definitions = append(definitions, jsonrpc.AppendLine(nil, listing.Definition, renamed))
-		}
+		t.lastList.Store(l)
 	}
-	t.aliases.Store(&known)
-	t.changes.note(definitions)
-	return definitions, nil
+	t.changes.note(l.digest)
+	return l, nil
+}
+
+var definitionKinds = map[string]strictjson.Kind{
+	"title": strictjson.String, "description": strictjson.String, "outputSchema": strictjson.Object, "annotations": strictjson.Object,
 }
 
 // clientsAccept reports whether a definition has the shape that MCP demands. For
 // one that has not, a client would refuse the whole list, and so every other node's tools.
 func clientsAccept(definition strictjson.Value) bool {
-	for name, kind := range map[string]strictjson.Kind{
-		"title": strictjson.String, "description": strictjson.String, "outputSchema": strictjson.Object, "annotations": strictjson.Object,
-	} {
-		if value := definition.Get(name); value.Exists() && value.Kind() != kind && value.Kind() != strictjson.Null {
+	for name, value := range definition.Members() {
+		if kind, matters := definitionKinds[name]; matters && value.Kind() != kind && value.Kind() != strictjson.Null {
 			return false
 		}
 	}
@@ -114,12 +148,13 @@ func clientsAccept(definition strictjson.Value) bool {
 }
 
 func (t allTools) call(ctx context.Context, r request) (*hop.Response, error) {
-	capability, ok := t.aliases.resolve(r.Name)
+	capability, ok := t.lastList.Load().resolve(r.Name)
 	if !ok {
-		if _, err := t.list(ctx); err != nil {
+		l, err := t.current(ctx)
+		if err != nil {
 			return nil, err
 		}
-		if capability, ok = t.aliases.resolve(r.Name); !ok {
+		if capability, ok = l.resolve(r.Name); !ok {
 			return nil, wire.Absent(r.Name, "")
 		}
 	}

@@ -25,14 +25,10 @@ type changes struct {
 	nextPoll time.Time
 }
 
-func (c *changes) note(definitions [][]byte) {
-	hash := sha256.New()
-	for _, definition := range definitions {
-		hash.Write(definition)
-	}
+func (c *changes) note(digest [sha256.Size]byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if digest := [sha256.Size]byte(hash.Sum(nil)); digest != c.digest {
+	if digest != c.digest {
 		c.digest = digest
 		c.count++
 	}
@@ -56,7 +52,7 @@ func (t allTools) poll(ctx context.Context) {
 	if !due {
 		return
 	}
-	if _, err := t.list(ctx); err == nil && c.sofar() > 1 { // the first list may have waited for servers to start
+	if _, err := t.current(ctx); err == nil && c.sofar() > 1 { // the first list may have waited for servers to start
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.nextPoll = began.Add(max(pollInterval, min(pollShare*t.Now().Sub(began), time.Minute)))

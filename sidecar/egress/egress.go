@@ -66,7 +66,7 @@ type Egress struct {
 	disclosures disclosures
 	sessions    sessions
 	running     running
-	aliases     aliases
+	lastList    atomic.Pointer[toolList]
 	changes     changes
 
 	userRequests *inflight.Limiter

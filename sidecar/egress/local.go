@@ -18,7 +18,7 @@ import (
 // A toolset is what one of the egress's own MCP servers offers.
 type toolset interface {
 	instructions() string
-	list(ctx context.Context) ([][]byte, error)
+	list(ctx context.Context, legacy bool) ([][]byte, error)
 	call(ctx context.Context, r request) (*hop.Response, error)
 }
 
@@ -82,10 +82,7 @@ func (e *Egress) serveLocal(ctx context.Context, r request, tools toolset) (*hop
 	case r.Method == mcp.MethodListen && changes && r.Version != "":
 		return all.announce(ctx, r), nil
 	case r.Method == mcp.MethodListTools:
-		definitions, err := tools.list(ctx)
-		for i := 0; r.Version == "" && i < len(definitions); i++ {
-			definitions[i] = fitDefinition(definitions[i])
-		}
+		definitions, err := tools.list(ctx, r.Version == "")
 		return r.AnswerList(definitions), err
 	case r.Class() == mcp.List:
 		return r.AnswerList(nil), nil

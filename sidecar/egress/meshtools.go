@@ -43,7 +43,7 @@ func (meshTools) instructions() string {
 	return "Use find_tools to say what you need, then call_tool with a capability that it returns."
 }
 
-func (meshTools) list(context.Context) ([][]byte, error) {
+func (meshTools) list(context.Context, bool) ([][]byte, error) {
 	return [][]byte{jsonrpc.AppendLine(nil, []byte(findToolsDefinition)), jsonrpc.AppendLine(nil, []byte(callToolDefinition))}, nil
 }
 
@@ -106,7 +106,7 @@ func (t meshTools) callTool(ctx context.Context, r request) (*hop.Response, erro
 // checkArguments refuses unknown arguments, because a misspelt idempotency_key
 // or a tool's own argument at the top level would otherwise vanish.
 func checkArguments(arguments strictjson.Value, required string, kinds map[string]strictjson.Kind) error {
-	kindNames := map[strictjson.Kind]string{strictjson.String: "a string", strictjson.Number: "a number", strictjson.Object: "an object"}
+	kindNames := [...]string{strictjson.String: "a string", strictjson.Number: "a number", strictjson.Object: "an object"}
 	for name, value := range arguments.Members() {
 		switch kind, known := kinds[name]; {
 		case !known:

@@ -70,13 +70,16 @@ func fitResult(frame jsonrpc.Frame, version string) (edits []jsonrpc.Edit) {
 	return edits
 }
 
-// fitDefinition returns a tool's definition for a legacy client, whose outputSchema has to describe an object.
+// fitsLegacy reports whether a legacy client takes a tool's outputSchema, which has to describe an object.
+func fitsLegacy(definition strictjson.Value) bool {
+	schema := definition.Get("outputSchema")
+	return schema.Kind() != strictjson.Object || schema.Get("type").Text() == "object"
+}
+
+// fitDefinition moves an outputSchema that does not fit into _meta.
 func fitDefinition(text []byte) []byte {
 	definition, _ := strictjson.Parse(text) // it has been parsed before
 	schema := definition.Get("outputSchema")
-	if schema.Kind() != strictjson.Object || schema.Get("type").Text() == "object" {
-		return text
-	}
 	meta := without(definition.Get("_meta"), outputSchemaKey).With(outputSchemaKey, schema.Raw())
 	return without(definition, "outputSchema", "_meta").With("_meta", meta.JSON()).JSON()
 }
