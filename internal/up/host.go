@@ -134,14 +134,18 @@ func (h *host) run(ctx context.Context) (err error) {
 	defer held.withdraw()
 
 	state := hostState{Version: stateVersion, Gateway: h.mesh.URL, Started: h.mesh.Now(), Origin: h.Origin, ServerSum: h.ServerSum}
-	for {
+	for reviewed := state.Started; ; {
 		var starting []string
 		for _, s := range servers {
 			if !s.decided.Load() {
 				starting = append(starting, s.Node)
 			}
 		}
-		held.review(ctx)
+		// While many servers start, a review after each would take time quadratic in their number.
+		if now := h.mesh.Now(); len(starting) == 0 || now.Sub(reviewed) >= reviewInterval {
+			held.review(ctx)
+			reviewed = now
+		}
 		if !state.Settled {
 			state.Starting, state.Settled = starting, len(starting) == 0
 			if err := state.write(h.Dir); err != nil {
