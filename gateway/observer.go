@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -48,7 +47,7 @@ func (o *observer) watch(g *gateway) {
 	}, search.Match, search.Ambiguous, search.None)
 }
 
-func (o *observer) report(hr *http.Request, r *request, answer any, started time.Time, took time.Duration) {
+func (o *observer) report(r *request, answer any, took time.Duration) {
 	traceID := r.trace
 	switch answer := answer.(type) {
 	case wire.Failure:
@@ -61,7 +60,7 @@ func (o *observer) report(hr *http.Request, r *request, answer any, started time
 		o.metrics.Discovered(answer.Verdict, bestOf(answer).Confidence, took)
 	}
 	if o.tracer != nil && r.peer.Name != "" { // a stranger makes no spans
-		o.trace(r, answer, telemetry.Origin{Traceparent: hr.Header.Get("Traceparent"), TraceID: traceID, At: started})
+		o.trace(r, answer, telemetry.Origin{Traceparent: r.header.Get("Traceparent"), TraceID: traceID, At: r.started})
 	}
 }
 

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"net/http"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -21,22 +20,22 @@ type act struct {
 
 // admitOperator decides whether an operator may use a route at all. It reads
 // the body first, so that a refusal too records what was tried and why.
-func (r *request) admitOperator(hr *http.Request, body []byte) error {
+func (r *request) admitOperator(body []byte) error {
 	var said struct{ Kind, Name, Node, Operator, ID, Reason string }
 	_ = json.Unmarshal(body, &said, json.MatchCaseInsensitiveNames(true)) // the route refuses what does not parse
-	r.subject = strings.Join(strings.Fields(strings.Join([]string{hr.URL.Path, said.Kind, said.Node, said.Operator, said.ID}, " ")), " ")
+	r.subject = strings.Join(strings.Fields(strings.Join([]string{r.url.Path, said.Kind, said.Node, said.Operator, said.ID}, " ")), " ")
 	if name, err := spell(wire.Kind(said.Kind), said.Name); err == nil { // and never a whole DET
 		r.subject += " " + name
 	}
 	r.act.reason = said.Reason
 	if r.peer.IsLocalOperator() {
-		r.act.osUser = hr.URL.Query().Get(wire.OSUserParameter)
+		r.act.osUser = r.url.Query().Get(wire.OSUserParameter)
 		return nil
 	}
 	if err := r.checkNamedOperator(); err != nil {
 		return err
 	}
-	switch hr.URL.Path {
+	switch r.url.Path {
 	case wire.PathStatus, wire.PathWhy, wire.PathRecords, wire.PathFollow, wire.PathLink:
 		return r.demand(policy.View)
 	case wire.PathPending:

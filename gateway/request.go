@@ -3,8 +3,6 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,31 +16,35 @@ import (
 	"irca/identity"
 	"irca/internal/api"
 	"irca/internal/audit"
+	"irca/internal/hop"
 	"irca/internal/wire"
 )
 
 const (
-	maxRequest            = 64 << 10
+	maxRequest            = 64 << 10 // and no less, since hop screens only what is larger
 	maxRequestsPerCaller  = 1024
 	maxUploadsPerInstance = 4 // a registration, a batch of records, and a retry of each
-	bodyTimeout           = 30 * time.Second
 )
 
 // A route is one path of the JSON API.
 type route struct {
 	audience identity.Kind // who may call it; empty for anyone
-	maxBody  int64
+	maxBody  int
 	serve    func(r *request, body []byte) (any, error)
 }
 
 // A request is one call of the API, answered under one revision.
 type request struct {
-	ctx   context.Context
-	peer  identity.Peer // zero on an open route
-	state *state.Snapshot
-	url   *url.URL
+	ctx     context.Context
+	peer    identity.Peer // zero on an open route
+	state   *state.Snapshot
+	url     *url.URL
+	header  hop.Header
+	started time.Time
 
-	address string // the client's, without its port
+	route     route
+	address   string // the client's, without its port
+	elsewhere bool   // another gateway may be asked
 
 	// For the record of a refusal: what was asked for, in which trace, and following which decision.
 	subject, trace, parent string
@@ -64,131 +66,157 @@ func handle[In, Out any](serve func(*request, In) (Out, error)) func(*request, [
 	}
 }
 
-func (g *gateway) serveRoute(w http.ResponseWriter, hr *http.Request, routes map[string]route) {
-	r := &request{ctx: hr.Context(), state: g.state.Current(), url: hr.URL}
-	started := g.Now()
-	answer, err := g.answer(w, hr, r, routes)
-	status := http.StatusOK
-	if err != nil {
-		refusal := wire.AsRefusal(err, wire.GatewayUnavailable, "the gateway cannot use its store or its log; try again, and see the gateway's log if it lasts")
-		if refusal.Reason == wire.GatewayUnavailable && !g.cutOff() {
-			g.Logger.Error("could not serve a request", "route", hr.URL.Path, "error", err)
-		}
-		if refusal.Reason == wire.GatewayUnavailable && g.sharing != nil && api.Repeatable(hr.URL.Path) {
-			sendElsewhere(w)
-		}
-		record := r.record(audit.Refused)
-		record.ID, record.Capability, record.Reason, record.Detail = refusal.ID, r.subject, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
-		record.TraceID, record.Parent = r.trace, r.parent
-		g.audit.Refusal(record)
-		answer, status = wire.Failure{Error: refusal}, statusOf(refusal.Reason)
-	}
-	g.observer.report(hr, r, answer, started, g.Now().Sub(started))
-	body, err := json.Marshal(answer)
-	if err != nil {
-		g.Logger.Error("could not encode an answer", "route", hr.URL.Path, "error", err)
-		status = http.StatusInternalServerError
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // the client has gone
+// A client is the other end of a connection to the API.
+type client struct {
+	address string
+	peer    identity.Peer // zero if it has no certificate
+	arrived func()        // gives back the room that a large body held on its way; may be nil
 }
 
-func (g *gateway) answer(w http.ResponseWriter, hr *http.Request, r *request, routes map[string]route) (any, error) {
-	route, ok := routes[hr.URL.Path]
-	if !ok || hr.Method != http.MethodPost && hr.Method != http.MethodGet {
-		return nil, wire.Refuse(wire.NotFound, "the gateway has no such route")
-	}
-	if err := g.declineIfCutOff(w); err != nil {
-		return nil, err
-	}
-	if route.audience != "" {
-		var err error
-		if r.peer, err = g.authenticate(hr, route.audience); err != nil {
-			return nil, err
-		}
-	}
-	r.address, _, _ = net.SplitHostPort(hr.RemoteAddr)
-	caller := r.peer.ID.String()
-	if route.audience == "" {
-		caller = r.address
-	}
-	if !g.inflight.Enter(caller) {
-		return nil, wire.Refuse(wire.RateLimited, "this caller has %d requests under way at the gateway; slow down", maxRequestsPerCaller)
-	}
-	defer g.inflight.Leave(caller)
+func (g *gateway) apiServer() *hop.Server {
+	routes := g.routes()
+	return hop.NewServer(hop.ServerConfig{
+		Accept: func(conn *hop.Conn) error {
+			c := new(client)
+			c.address, _, _ = net.SplitHostPort(conn.RemoteAddr().String())
+			c.peer, _ = identity.PeerOf(conn.TLS().PeerCertificates) // the handshake has refused a bad one
+			conn.Peer = c
+			return nil
+		},
+		Screen: func(ctx context.Context, head *hop.Request) *hop.Response { return g.screen(ctx, head, routes) },
+		Handler: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
+			return g.serveRoute(ctx, req, routes), nil
+		}),
+		Logger: g.Logger,
+	})
+}
 
-	if route.maxBody > maxRequest {
-		if !g.uploads.Enter(r.peer.Instance) {
-			return nil, wire.Refuse(wire.RateLimited, "this instance has %d large requests under way; send one at a time", maxUploadsPerInstance)
-		}
-		defer g.uploads.Leave(r.peer.Instance)
-	}
+func clientOf(ctx context.Context) *client { return hop.ConnOf(ctx).Peer.(*client) }
 
-	// Once so that no body is read in vain, and again because a body can take long.
-	if err := g.checkNotRevoked(hr, r); err != nil {
-		return nil, err
+// screen admits a large request before its body, so that none is read in vain. Its ctx is the connection's.
+func (g *gateway) screen(ctx context.Context, head *hop.Request, routes map[string]route) *hop.Response {
+	r, err := g.admitRequest(ctx, head, routes)
+	if err != nil {
+		return g.respond(r, nil, err)
 	}
-	body, err := readBody(w, hr, route.maxBody)
-	if err = cmp.Or(err, g.declineIfCutOff(w), g.checkNotRevoked(hr, r)); err != nil {
-		return nil, err
+	leave := sync.OnceFunc(func() { g.leave(r) })
+	stop := context.AfterFunc(ctx, leave)
+	clientOf(ctx).arrived = func() { stop(); leave() }
+	hop.ConnOf(ctx).LimitBody(r.route.maxBody, func() *hop.Response {
+		leave()
+		return g.respond(r, nil, wire.Refuse(wire.TooLarge, "the body is larger than this route's %d bytes", r.route.maxBody))
+	})
+	return nil
+}
+
+// serveRoute admits a request also if screen has, because a body can take long.
+func (g *gateway) serveRoute(ctx context.Context, req *hop.Request, routes map[string]route) *hop.Response {
+	if c := clientOf(ctx); c.arrived != nil {
+		c.arrived()
+		c.arrived = nil
 	}
+	r, err := g.admitRequest(ctx, req, routes)
+	if err != nil {
+		return g.respond(r, nil, err)
+	}
+	defer g.leave(r)
 	if r.peer.Kind == identity.Operator {
-		if err := r.admitOperator(hr, body); err != nil {
-			return nil, err
+		if err := r.admitOperator(req.Body); err != nil {
+			return g.respond(r, nil, err)
 		}
 	}
-	return route.serve(r, body)
+	answer, err := r.route.serve(r, req.Body)
+	return g.respond(r, answer, err)
 }
 
-// checkNotRevoked sets the revision under which r is answered. A revoked instance
-// may still ship its log, since its last records are the ones most wanted.
-func (g *gateway) checkNotRevoked(hr *http.Request, r *request) error {
-	r.state = g.state.Current()
-	if r.peer.Kind == identity.Node && r.state.Denials.HasInstance(r.peer.Name, r.peer.Instance) && hr.URL.Path != wire.PathAudit {
+// admitRequest makes the checks that need no body. Unless it returns an error, leave must follow.
+func (g *gateway) admitRequest(ctx context.Context, head *hop.Request, routes map[string]route) (r *request, err error) {
+	c := clientOf(ctx)
+	r = &request{ctx: ctx, state: g.state.Current(), header: head.Header, started: g.Now(), address: c.address}
+	if r.url, err = url.ParseRequestURI(head.Path); err != nil {
+		r.url = new(url.URL)
+	}
+	var ok bool
+	if r.route, ok = routes[r.url.Path]; !ok || head.Method != http.MethodPost && head.Method != http.MethodGet {
+		return r, wire.Refuse(wire.NotFound, "the gateway has no such route")
+	}
+	if r.elsewhere = g.cutOff(); r.elsewhere {
+		return r, wire.Refuse(wire.GatewayUnavailable, "this gateway has lost its database, so nothing was done; try again, or try another").Because(errCutOff.Error())
+	}
+	if r.route.audience != "" {
+		r.peer = c.peer
+		if err := g.authenticate(r); err != nil {
+			return r, err
+		}
+	}
+	if !g.inflight.Enter(r.asker()) {
+		return r, wire.Refuse(wire.RateLimited, "this caller has %d requests under way at the gateway; slow down", maxRequestsPerCaller)
+	}
+	if r.route.maxBody > maxRequest && !g.uploads.Enter(r.peer.Instance) {
+		g.inflight.Leave(r.asker())
+		return r, wire.Refuse(wire.RateLimited, "this instance has %d large requests under way; send one at a time", maxUploadsPerInstance)
+	}
+	return r, nil
+}
+
+func (g *gateway) leave(r *request) {
+	g.inflight.Leave(r.asker())
+	if r.route.maxBody > maxRequest {
+		g.uploads.Leave(r.peer.Instance)
+	}
+}
+
+// asker names whom a request counts against.
+func (r *request) asker() string { return cmp.Or(r.peer.ID.String(), r.address) }
+
+// authenticate lets a revoked instance ship its log, since its last records are the ones most wanted.
+func (g *gateway) authenticate(r *request) error {
+	if r.peer.Kind != r.route.audience {
+		return wire.Refuse(wire.PolicyDenied, "this route needs the client certificate of a %s", r.route.audience)
+	}
+	if err := g.identity.source.Check(r.peer, r.started); err != nil {
+		return wire.Refuse(wire.StaleState, "%v; renew it and connect again", err)
+	}
+	if r.peer.Kind == identity.Node && r.state.Denials.HasInstance(r.peer.Name, r.peer.Instance) && r.url.Path != wire.PathAudit {
 		return wire.Refuse(wire.Revoked, "instance %s of %s is revoked; ask an operator", r.peer.Instance, r.peer.Name)
 	}
 	return nil
 }
 
-func readBody(w http.ResponseWriter, hr *http.Request, limit int64) ([]byte, error) {
-	control := http.NewResponseController(w)
-	if err := control.SetReadDeadline(time.Now().Add(bodyTimeout)); err != nil {
-		return nil, err
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, hr.Body, limit))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, wire.Refuse(wire.TooLarge, "the body is larger than this route's %d bytes", limit)
-	}
+// respond gives the answer or, if there is an error, records and gives a refusal.
+func (g *gateway) respond(r *request, answer any, err error) *hop.Response {
+	status := http.StatusOK
 	if err != nil {
-		return nil, wire.Refuse(wire.Malformed, "the body did not arrive whole")
+		refusal := g.refuse(r, err)
+		answer, status = wire.Failure{Error: refusal}, statusOf(refusal.Reason)
 	}
-	return body, control.SetReadDeadline(time.Time{})
+	g.observer.report(r, answer, g.Now().Sub(r.started))
+	body, err := json.Marshal(answer)
+	if err != nil {
+		g.Logger.Error("could not encode an answer", "route", r.url.Path, "error", err)
+		status = http.StatusInternalServerError
+	}
+	resp := hop.Reply(status, "application/json", append(body, '\n'))
+	if r.elsewhere {
+		resp.Header.Set(api.ElsewhereHeader, "1")
+		hop.ConnOf(r.ctx).CloseAfterResponse() // so that a balancer can choose anew
+	}
+	return resp
 }
 
-// A peerCache spares each request on a connection the reading of its certificate.
-type peerCache struct {
-	once sync.Once
-	peer identity.Peer
-	err  error
-}
-
-type peerCacheKey struct{}
-
-func withPeerCache(ctx context.Context, _ net.Conn) context.Context {
-	return context.WithValue(ctx, peerCacheKey{}, new(peerCache))
-}
-
-func (g *gateway) authenticate(hr *http.Request, want identity.Kind) (identity.Peer, error) {
-	cache := hr.Context().Value(peerCacheKey{}).(*peerCache)
-	cache.once.Do(func() { cache.peer, cache.err = identity.PeerOf(hr.TLS.PeerCertificates) })
-	if cache.err != nil || cache.peer.Kind != want {
-		return cache.peer, wire.Refuse(wire.PolicyDenied, "this route needs the client certificate of a %s", want)
+func (g *gateway) refuse(r *request, err error) *wire.Refusal {
+	refusal := wire.AsRefusal(err, wire.GatewayUnavailable, "the gateway cannot use its store or its log; try again, and see the gateway's log if it lasts")
+	if refusal.Reason == wire.GatewayUnavailable {
+		if !g.cutOff() {
+			g.Logger.Error("could not serve a request", "route", r.url.Path, "error", err)
+		}
+		r.elsewhere = r.elsewhere || g.sharing != nil && api.Repeatable(r.url.Path)
 	}
-	if err := g.identity.source.Check(cache.peer, g.Now()); err != nil {
-		return cache.peer, wire.Refuse(wire.StaleState, "%v; renew it and connect again", err)
-	}
-	return cache.peer, nil
+	record := r.record(audit.Refused)
+	record.ID, record.Capability, record.Reason, record.Detail = refusal.ID, r.subject, refusal.Reason, cmp.Or(refusal.Cause, refusal.Message)
+	record.TraceID, record.Parent = r.trace, r.parent
+	g.audit.Refusal(record)
+	return refusal
 }
 
 // caller returns the peer with what the policy grants it, narrowed to channels if it named any.

@@ -2,11 +2,8 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"net/http"
 	"sync"
 	"time"
 
@@ -47,22 +44,8 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener) error {
 	ads.Stop()
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if errors.Is(api.Shutdown(grace), context.DeadlineExceeded) {
-		return api.Close()
-	}
+	_ = api.Shutdown(grace) // it cuts what takes longer
 	return nil
-}
-
-func (g *gateway) apiServer() *http.Server {
-	routes := g.routes()
-	return &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serveRoute(w, r, routes) }),
-		ConnContext:       withPeerCache,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    32 << 10,
-		ErrorLog:          slog.NewLogLogger(g.Logger.Handler(), slog.LevelWarn),
-	}
 }
 
 func (g *gateway) xdsServer() *grpc.Server {

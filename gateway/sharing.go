@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"strconv"
 	"sync"
@@ -16,8 +15,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"irca/gateway/store"
-	"irca/internal/api"
-	"irca/internal/wire"
 )
 
 const (
@@ -130,21 +127,6 @@ func (sh *sharing) current() context.Context {
 // The age is for a process that was suspended, whose timer has not fired yet.
 func (g *gateway) cutOff() bool {
 	return g.sharing != nil && (g.sharing.current().Err() != nil || g.state.Age() > vouchFor)
-}
-
-// declineIfCutOff refuses a request before anything is done for it.
-func (g *gateway) declineIfCutOff(w http.ResponseWriter) error {
-	if !g.cutOff() {
-		return nil
-	}
-	sendElsewhere(w)
-	return wire.Refuse(wire.GatewayUnavailable, "this gateway has lost its database, so nothing was done; try again, or try another").Because(errCutOff.Error())
-}
-
-// sendElsewhere closes the connection, so that a balancer can choose anew.
-func sendElsewhere(w http.ResponseWriter) {
-	w.Header().Set(api.ElsewhereHeader, "1")
-	w.Header().Set("Connection", "close")
 }
 
 // whileLevel serves an xDS stream only while the gateway can vouch. It reads the store
