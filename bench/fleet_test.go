@@ -26,12 +26,12 @@ func BenchmarkFleet(b *testing.B) {
 	s := startShop(b, startUpstream(b, shopTools()))
 	gateway, size := measured("gateway", s.Gateway), scaled(5000)
 	t := newTable(b, fmt.Sprintf("A gateway with %d nodes, which are clients in this process.", size), "", "CPU µs for each", "s", "resident MB", "peak MB")
-	var peak float64
+	var peak, heartbeats float64 // their share of a core
 	step := func(name string, work func()) {
 		start := time.Now()
-		used := cpuOver(b, gateway, work)
+		used := micros(cpuOver(b, gateway, work)) - heartbeats*micros(time.Since(start))
 		peak = max(peak, gateway.megabytes(b, peakResident))
-		t.row(name, micros(used)/float64(size), time.Since(start).Seconds(), gateway.megabytes(b, resident), gateway.megabytes(b, peakResident))
+		t.row(name, used/float64(size), time.Since(start).Seconds(), gateway.megabytes(b, resident), gateway.megabytes(b, peakResident))
 	}
 	forEach := func(job func(ctx context.Context, i int) error) func() {
 		return func() { inParallel(b, busy, size, func(ctx context.Context, _, i int) error { return job(ctx, i) }) }
@@ -39,6 +39,8 @@ func BenchmarkFleet(b *testing.B) {
 
 	var workers fleet
 	step("enrol, and follow xDS", func() { workers = startFleet(b, s.Mesh, size, wire.Denial{}) })
+	const watched = 2 * xds.HeartbeatInterval
+	heartbeats = micros(cpuOver(b, gateway, func() { time.Sleep(watched) })) / micros(watched)
 	logs, clients := make([][2][]byte, size), make([]*api.Client, size)
 	forEach(func(_ context.Context, i int) (err error) {
 		clients[i] = api.NewClient(s.Address, workers.nodes[i].TLS())
@@ -61,16 +63,17 @@ func BenchmarkFleet(b *testing.B) {
 	}))
 	step("start a mirror", ship(0))
 	step(fmt.Sprintf("ship the records of %d calls", shippedCalls), ship(1))
-	step("three heartbeats", func() { time.Sleep(3 * xds.HeartbeatInterval) })
 	profile(b, "", []process{gateway}, func() { time.Sleep(time.Second) })
 	step("renew a certificate", forEach(func(ctx context.Context, i int) error { return workers.nodes[i].Enrol(ctx) }))
 
 	s.Gateway.Kill()
 	s.StartGateway()
 	gateway = measured("gateway", s.Gateway)
+	beating := heartbeats
+	heartbeats = 0
 	step("all come back at once, after a restart", func() { workers.await(b, workers.connections) })
 	t.print()
-	fmt.Println("The CPU of each step includes the heartbeats that fall in it.")
+	fmt.Printf("Their heartbeats take %.2f of a core, which only the first row and the last include.\n", beating)
 
 	goals := newTargets(b)
 	goals.atMost(fmt.Sprintf("peak MB with %d nodes", size), series{peak}, 500)

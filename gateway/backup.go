@@ -105,7 +105,7 @@ func Restore(config RestoreConfig) (restored Restored, err error) {
 	if err != nil {
 		return restored, fmt.Errorf("%s: %w", config.Backup, err)
 	}
-	restored.Revision, restored.Denials = revived.Revision, len(revived.Records)
+	restored.Revision, restored.Denials = revived.Revision, revived.Denials.Len()
 	if config.Database != nil {
 		if err := restoreToDatabase(filepath.Join(work, store.FileName), config); err != nil {
 			return restored, err
@@ -151,7 +151,7 @@ func revive(config RestoreConfig, path string, latest *witness) (_ *state.Snapsh
 		return nil, fmt.Errorf("not a file from `irca backup`: %w", err)
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	own, err := s.Revocations(0)
+	own, err := s.Revocations(store.Position{})
 	if own == nil || err != nil {
 		return nil, cmp.Or(err, errors.New("not a file from `irca backup`: it holds no mesh"))
 	}

@@ -152,7 +152,7 @@ var writes = map[string]func(*rig) (write func() error, done func() bool){
 				}
 				return nil // the first attempt had landed
 			},
-			func() bool { return len(r.state.Current().Denials) == 0 && r.recorded(audit.Unrevoked) }
+			func() bool { return r.state.Current().Denials.Len() == 0 && r.recorded(audit.Unrevoked) }
 	},
 	"rotation": func(r *rig) (func() error, func() bool) {
 		before := r.state.Current().Signer.KeyID()

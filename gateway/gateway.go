@@ -117,13 +117,14 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 	if g.store, err = openStore(g.DataDir, g.Database); err != nil {
 		return err
 	}
-	if err := checkNotRolledBack(g.DataDir, g.store); err != nil {
+	witnessed, err := checkNotRolledBack(g.DataDir, g.store)
+	if err != nil {
 		return err
 	}
 	if g.state, err = state.Open(g.store, file, g.Now); err != nil {
 		return err
 	}
-	if g.witness, err = openWitness(g.DataDir, g.store, g.state.Current()); err != nil {
+	if g.witness, err = openWitness(g.DataDir, witnessed, g.store, g.state.Current()); err != nil {
 		return err
 	}
 	g.audit, err = audit.Open(audit.Config{

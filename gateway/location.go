@@ -89,7 +89,7 @@ func Move(dataDir string, database store.Database, now time.Time) (old string, e
 	if err != nil {
 		return "", err
 	}
-	if err = checkNotRolledBack(dataDir, file); err == nil {
+	if _, err = checkNotRolledBack(dataDir, file); err == nil {
 		err = copyToDatabase(file, database)
 	}
 	if err := errors.Join(err, file.Close()); err != nil {

@@ -77,9 +77,8 @@ func (g *gateway) apiServer() *hop.Server {
 	routes := g.routes()
 	return hop.NewServer(hop.ServerConfig{
 		Accept: func(conn *hop.Conn) error {
-			c := new(client)
+			c := &client{peer: takePeer(conn.TLS().PeerCertificates)}
 			c.address, _, _ = net.SplitHostPort(conn.RemoteAddr().String())
-			c.peer, _ = identity.PeerOf(conn.TLS().PeerCertificates) // the handshake has refused a bad one
 			conn.Peer = c
 			return nil
 		},

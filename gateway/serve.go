@@ -16,7 +16,12 @@ import (
 	"irca/xds"
 )
 
-const idleTimeout = 2 * time.Minute
+const (
+	idleTimeout = 2 * time.Minute
+
+	// xdsWriteBuffer is small because a change has every stream take one at the same moment.
+	xdsWriteBuffer = 2 << 10
+)
 
 func (g *gateway) serve(ctx context.Context, listener net.Listener) error {
 	stopProbes, err := g.serveAdmin(ctx)
@@ -57,6 +62,7 @@ func (g *gateway) xdsServer() *grpc.Server {
 		grpc.MaxConcurrentStreams(8),
 		grpc.MaxRecvMsgSize(xds.MaxMessage),
 		grpc.ReadBufferSize(0), // TLS buffers already
+		grpc.WriteBufferSize(xdsWriteBuffer),
 		grpc.StaticStreamWindowSize(xds.Window),
 		grpc.StaticConnWindowSize(xds.Window))
 	discovery.RegisterAggregatedDiscoveryServiceServer(server, g.xds)

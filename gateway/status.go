@@ -29,7 +29,7 @@ func (g *gateway) statusAt(s *state.Snapshot) (*wire.Status, error) {
 	if warning := g.witness.rollback.Load(); warning != nil {
 		status.Rollback = *warning
 	}
-	for _, d := range s.Records {
+	for _, d := range s.Denied() {
 		if !d.IsWithdrawal() {
 			status.Revoked = append(status.Revoked, d.Denial)
 		}

@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"irca/gateway/registry"
 	"irca/gateway/state"
-	"irca/gateway/store"
 	"irca/identity"
 	"irca/internal/policy"
 	"irca/internal/wire"
@@ -19,50 +18,15 @@ import (
 
 // views decides what each sidecar learns over xDS.
 type views struct {
-	g *gateway
-
-	mu       sync.Mutex // guards the cache, so that a revision is indexed once
-	revision uint64
-	denials  []indexedDenial
-}
-
-// An indexedDenial is a denial with what every view would otherwise look up anew.
-type indexedDenial struct {
-	store.Denial
-	grant    *policy.Grant // of the node that it names, if that is in the policy
-	channels []string      // that a withdrawal's node had before the edit
-}
-
-func (v *views) indexed(s *state.Snapshot) []indexedDenial {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.revision == s.Revision {
-		return v.denials
-	}
-	lost := map[string][]string{}
-	for _, d := range s.Records {
-		if d.IsWithdrawal() && d.Kind == wire.KindChannel {
-			lost[d.Node] = append(lost[d.Node], d.Name)
-		}
-	}
-	v.revision, v.denials = s.Revision, make([]indexedDenial, len(s.Records))
-	for i, d := range s.Records {
-		v.denials[i] = indexedDenial{Denial: d, channels: lost[d.Node]}
-		if node, ok := s.Policy.Node(nodeOf(d.Denial)); ok {
-			v.denials[i].grant, v.denials[i].channels = &node.Grant, slices.Concat(lost[d.Node], node.Grant.Channels)
-		}
-	}
-	return v.denials
-}
-
-func nodeOf(d wire.Denial) string {
-	if d.Kind == wire.KindNode {
-		return d.Name
-	}
-	return d.Node
+	g     *gateway
+	index denialIndex
 }
 
 func (v *views) Check(peer identity.Peer) error { return v.g.identity.source.Check(peer, v.g.Now()) }
+
+func (v *views) Admits(peer identity.Peer) bool {
+	return v.viewerAt(peer, v.g.state.Current()).node.Policy != nil
+}
 
 func (v *views) Age() time.Duration { return v.g.state.Age() }
 
@@ -81,66 +45,132 @@ func (v *views) Resumed(peer identity.Peer, revision uint64) {
 	}
 }
 
-func (v *views) View(peer identity.Peer) xdsserver.View {
-	s := v.g.state.Current()
-	view := xdsserver.View{Revision: s.Revision, Keys: xds.Keys{DET: s.Keys.VerificationKeys(), OldestIssuer: s.Keys.OldestIssuer}}
-	if s.Denials.HasInstance(peer.Name, peer.Instance) {
-		// A revoked instance has to hear of it, to stop serving, and of nothing else.
-		view.Denials = []wire.Denial{{Kind: wire.KindInstance, Name: peer.Instance, Node: peer.Name}}
+func (v *views) Follow(peer identity.Peer) func() xdsserver.View {
+	return (&follower{views: v, peer: peer, sent: serials{}}).next
+}
+
+// A follower knows what one stream has been sent, so that a revision costs it only what that changes.
+type follower struct {
+	*views
+	peer identity.Peer
+	last viewer
+	sent serials // of the denials
+}
+
+func (f *follower) next() xdsserver.View {
+	s := f.g.state.Current()
+	if f.last.state == s && f.last.edition == f.g.registry.Edition(f.peer.Name) {
+		return xdsserver.View{Revision: s.Revision}
+	}
+	was, now := f.last, f.viewerAt(f.peer, s)
+	f.last = now
+	view := xdsserver.View{Revision: s.Revision}
+	note := func(d wire.Denial, had, needs bool) {
+		if needs && !had {
+			view.Denied = append(view.Denied, d)
+		} else if had && !needs {
+			view.Lifted = append(view.Lifted, d)
+		}
+	}
+	// A revoked instance has to hear of it, to stop serving, and of nothing else.
+	note(wire.Denial{Kind: wire.KindInstance, Name: f.peer.Instance, Node: f.peer.Name}, was.revoked, now.revoked)
+	if was.state == nil || was.state.Keys != s.Keys {
+		view.Keys = &xds.Keys{DET: s.Keys.VerificationKeys(), OldestIssuer: s.Keys.OldestIssuer}
+	}
+	if was.state != nil {
+		for _, c := range f.index.changes(f.g.registry, was.state, s) {
+			had, needs := c.before != nil && f.sent.swap(c.before.Serial, false), c.after.Record != nil && now.needs(c.after)
+			if note(c.denial, had, needs); needs {
+				f.sent.swap(c.after.Serial, true)
+			}
+		}
+	}
+	if was.state != nil && was.state.Policy == s.Policy && was.edition == now.edition && was.revoked == now.revoked {
 		return view
 	}
-	node, ok := s.Policy.Node(peer.Name)
-	if !ok {
-		return view
+	view.Node = &now.node
+	dets, others := f.index.all(f.g.registry, s)
+	if was.serves() == now.serves() {
+		dets = nil // nothing else decides who needs them
 	}
-	view.Node = xds.Node{Policy: node, Pins: v.g.registry.Pins(peer.Name)}
-	viewer := viewer{views: v, state: s, node: node, reach: node.Reach(), serves: len(view.Node.Pins) > 0}
-	for _, d := range v.indexed(s) {
-		if viewer.needs(d) {
-			view.Denials = append(view.Denials, d.Denial.Denial)
+	for _, denials := range [][]indexedDenial{dets, others} {
+		for _, d := range denials {
+			needs := now.needs(d)
+			note(d.Denial.Denial, f.sent.swap(d.Serial, needs), needs)
 		}
 	}
 	return view
 }
 
-// A viewer is a node whose view is being built.
-type viewer struct {
-	*views
-	state  *state.Snapshot
-	node   *policy.Node
-	reach  []string
-	serves bool // it has had tools
+// serials is a set of numbers that come in runs.
+type serials map[uint64]uint64
+
+// swap adds or removes n, and reports whether it was there.
+func (s serials) swap(n uint64, there bool) (was bool) {
+	word, bit := s[n/64], uint64(1)<<(n%64)
+	switch was = word&bit != 0; {
+	case was == there:
+	case word == bit:
+		delete(s, n/64)
+	default:
+		s[n/64] = word ^ bit
+	}
+	return was
 }
+
+// A viewer is an instance under one revision.
+type viewer struct {
+	registry *registry.Registry
+	state    *state.Snapshot
+	edition  registry.Edition
+	revoked  bool
+	node     xds.Node // empty if it is revoked, or not in the policy
+	reach    []string
+}
+
+func (v *views) viewerAt(peer identity.Peer, s *state.Snapshot) viewer {
+	r := v.g.registry
+	// The edition is read before the pins, so that it never stands for newer ones than the viewer has.
+	at := viewer{registry: r, state: s, edition: r.Edition(peer.Name), revoked: s.Denials.HasInstance(peer.Name, peer.Instance)}
+	if node, ok := s.Policy.Node(peer.Name); ok && !at.revoked {
+		at.node, at.reach = xds.Node{Policy: node, Pins: r.Pins(peer.Name)}, node.Reach()
+	}
+	return at
+}
+
+// serves reports whether the node has had tools.
+func (v *viewer) serves() bool { return len(v.node.Pins) > 0 }
 
 // needs reports whether the node has to enforce d. It gets no other denial,
 // since each one names something that exists.
-func (v viewer) needs(d indexedDenial) bool {
-	if d.IsWithdrawal() && !v.couldBeCalledBy(d) {
+func (v *viewer) needs(d indexedDenial) bool {
+	node := v.node.Policy
+	if node == nil || d.IsWithdrawal() && !v.couldBeCalledBy(d) {
 		return false
 	}
 	switch d.Kind {
 	case wire.KindDET:
-		return v.serves
+		return v.serves()
 	case wire.KindCapability:
-		return strings.HasPrefix(d.Name, v.node.Name+"/")
+		return strings.HasPrefix(d.Name, node.Name+"/")
 	case wire.KindTenant:
-		return d.Name == v.node.Grant.Tenant
+		return d.Name == node.Grant.Tenant
 	case wire.KindChannel:
 		return slices.Contains(v.reach, d.Name)
 	case wire.KindRole:
-		return v.node.ReadsRole(d.Name)
+		return node.ReadsRole(d.Name)
 	case policy.KindTrust:
-		return policy.Trust(d.Name) == cmp.Or(v.node.Trust, policy.Unverified)
+		return policy.Trust(d.Name) == cmp.Or(node.Trust, policy.Unverified)
 	case wire.KindNode, wire.KindInstance:
 		// Either may call the other.
-		registry, p := v.g.registry, v.state.Policy
-		return d.grant != nil && (registry.Shows(p, nodeOf(d.Denial.Denial), v.node.Grant) || registry.Shows(p, v.node.Name, *d.grant))
+		p := v.state.Policy
+		return d.grant != nil && (v.serves() && v.registry.Shows(p, node.Name, *d.grant) || d.serves && v.registry.Shows(p, nodeOf(d.Denial.Denial), node.Grant))
 	}
 	return false
 }
 
 // couldBeCalledBy reports whether the node of a withdrawal shared a tenant and a channel with this one before the edit.
-func (v viewer) couldBeCalledBy(d indexedDenial) bool {
-	return v.serves && d.Tenant == v.node.Grant.Tenant &&
+func (v *viewer) couldBeCalledBy(d indexedDenial) bool {
+	return v.serves() && d.Tenant == v.node.Policy.Grant.Tenant &&
 		slices.ContainsFunc(d.channels, func(channel string) bool { return slices.Contains(v.reach, channel) })
 }

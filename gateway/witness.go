@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"irca/gateway/state"
 	"irca/gateway/store"
@@ -18,8 +20,12 @@ import (
 )
 
 const (
-	witnessFile    = "revocations.json"
-	witnessVersion = 1
+	witnessFile = "revocations.json"
+
+	// A witness of version 1 is one JSON value. One of version 2, which is for those that
+	// are too large to write at each change, goes on with a line of edits for each.
+	smallWitnessVersion, witnessVersion = 1, 2
+	maxSmallWitness                     = 500 // denials and keys
 )
 
 // A witness is a copy of the revocations outside the store. It outlives a store
@@ -39,12 +45,37 @@ func readWitness(path string) (*witness, error) {
 		return nil, err
 	}
 	var w witness
-	if err := json.Unmarshal(text, &w); w.Version > witnessVersion {
+	in := jsontext.NewDecoder(bytes.NewBuffer(text))
+	if err = json.UnmarshalDecode(in, &w); w.Version > witnessVersion {
 		return nil, fmt.Errorf("%s was written by a newer irca (format %d): upgrade this one", path, w.Version)
-	} else if err != nil || w.Version == 0 {
+	}
+	if err == nil {
+		err = w.readEdits(text[in.InputOffset():])
+	}
+	if err != nil || w.Version == 0 {
 		return nil, fmt.Errorf("%s is damaged: if the store is the latest, remove the file and the gateway writes it anew", path)
 	}
 	return &w, nil
+}
+
+// readEdits leaves out a last line that was still being written.
+func (w *witness) readEdits(text []byte) error {
+	var all []store.Revocations
+	for line := range bytes.Lines(text) {
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		var edits store.Revocations
+		if err := json.Unmarshal(line, &edits); err == nil {
+			all = append(all, edits)
+		} else if w.Version == smallWitnessVersion || bytes.HasSuffix(line, []byte("\n")) {
+			return err
+		}
+	}
+	if len(all) > 0 {
+		w.Apply(all)
+	}
+	return nil
 }
 
 // latestWitness returns the one with the highest revision, of latest and those in dirs. It is nil if there is none.
@@ -64,61 +95,98 @@ func latestWitness(latest *witness, dirs []string) (*witness, error) {
 }
 
 // checkNotRolledBack refuses a store that someone has replaced by hand with an old copy, or removed.
-func checkNotRolledBack(dir string, s *store.Store) error {
+// It returns the witness, if there is one.
+func checkNotRolledBack(dir string, s *store.Store) (*witness, error) {
 	w, err := readWitness(filepath.Join(dir, witnessFile))
 	if w == nil {
-		return err
+		return nil, err
 	}
-	mesh, err := s.Mesh(0)
+	revision, err := s.Revision()
 	switch path := filepath.Join(dir, store.FileName); {
 	case err != nil:
-		return err
-	case s.Shared() && (mesh == nil || mesh.Revision < w.Revision):
-		return fmt.Errorf("the database is empty or an old copy (revision %d was in force) and would undo revocations: "+
+		return nil, err
+	case s.Shared() && (revision == 0 || revision < w.Revision):
+		return nil, fmt.Errorf("the database is empty or an old copy (revision %d was in force) and would undo revocations: "+
 			"check --database, or run `irca restore BACKUP --data %s --database URL` on an empty one", w.Revision, dir)
-	case mesh == nil:
-		return fmt.Errorf("%s has lost its store: run `irca restore BACKUP --data %[1]s`, or start a new mesh with an empty --data", dir)
-	case mesh.Revision < w.Revision:
-		return fmt.Errorf("%s is an old copy (revision %d, after %d was in force) and would undo revocations: run `irca restore %[1]s --data %[4]s`", path, mesh.Revision, w.Revision, dir)
+	case revision == 0:
+		return nil, fmt.Errorf("%s has lost its store: run `irca restore BACKUP --data %[1]s`, or start a new mesh with an empty --data", dir)
+	case revision < w.Revision:
+		return nil, fmt.Errorf("%s is an old copy (revision %d, after %d was in force) and would undo revocations: run `irca restore %[1]s --data %[4]s`", path, revision, w.Revision, dir)
 	}
-	return nil
+	return w, nil
 }
 
 // A witnessWriter keeps the witness level with the store.
 type witnessWriter struct {
-	dir   string
+	path  string
 	store *store.Store
 	mesh  identity.Pin
 
 	mu      sync.Mutex // so that an older revision never overwrites a newer
-	written uint64
+	written store.Position
+	size    int64 // of the file
+	maxSize int64 // from which it is written anew, and not added to
 
 	rollback atomic.Pointer[string] // a sidecar's word that the store and the witness are both old
 }
 
 // openWitness refuses a directory whose witness, and so whose audit log, is that of another mesh.
-func openWitness(dir string, s *store.Store, current *state.Snapshot) (*witnessWriter, error) {
+func openWitness(dir string, w *witness, s *store.Store, current *state.Snapshot) (*witnessWriter, error) {
 	mesh := identity.PinOf(current.Keys.Root.Cert)
-	w, err := readWitness(filepath.Join(dir, witnessFile))
 	if w != nil && w.Mesh != mesh {
 		return nil, fmt.Errorf("%s belongs to another mesh than the store: check --database, or pass an empty --data", dir)
 	}
-	return &witnessWriter{dir: dir, store: s, mesh: mesh}, err
+	return &witnessWriter{path: filepath.Join(dir, witnessFile), store: s, mesh: mesh}, nil
 }
 
 func (w *witnessWriter) update() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	revocations, err := w.store.Revocations(w.written)
-	if err != nil || revocations == nil || revocations.Revision < w.written { // a store that went back is what it is there to show
+	known := w.written
+	if info, err := os.Stat(w.path); err != nil || info.Size() != w.size || w.size >= w.maxSize {
+		known = store.Position{Revision: known.Revision} // which edits cannot go on from
+	}
+	revocations, err := w.store.Revocations(known)
+	if err != nil || revocations == nil || revocations.Revision < known.Revision { // a store that went back is what it is there to show
 		return err
 	}
-	text, err := json.Marshal(witness{witnessVersion, w.mesh, *revocations})
-	if err == nil {
-		err = datadir.WriteFile(filepath.Join(w.dir, witnessFile), text)
+	write := w.replace
+	if revocations.Edits {
+		write = w.add
 	}
-	if err == nil {
-		w.written = revocations.Revision
+	if err := write(revocations); err != nil {
+		w.maxSize = 0
+		return err
 	}
-	return err
+	w.written = revocations.Position
+	return nil
+}
+
+func (w *witnessWriter) replace(all *store.Revocations) error {
+	version := witnessVersion
+	if len(all.Denials)+len(all.Retired) <= maxSmallWitness {
+		version = smallWitnessVersion
+	}
+	text, err := json.Marshal(witness{version, w.mesh, *all})
+	if err != nil {
+		return err
+	}
+	if w.size, w.maxSize = int64(len(text)+1), 0; version == witnessVersion {
+		w.maxSize = 2 * w.size
+	}
+	return datadir.WriteFile(w.path, append(text, '\n'))
+}
+
+func (w *witnessWriter) add(edits *store.Revocations) error {
+	line, err := json.Marshal(edits)
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(w.path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	n, err := f.Write(append(line, '\n'))
+	w.size += int64(n)
+	return errors.Join(err, f.Sync(), f.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"time"
@@ -45,7 +46,7 @@ type Client struct {
 	// Rejected, if set, is called when the gateway no longer accepts the SVID.
 	Rejected func()
 
-	versions map[string]string
+	versions map[string]string // of the resources other than denials
 }
 
 // Run follows the gateway until ctx ends. While the gateway is away, the last state stays.
@@ -111,7 +112,7 @@ func (c *Client) follow(ctx context.Context, address string, connected func()) e
 	if err != nil {
 		return err
 	}
-	request := &discovery.DeltaDiscoveryRequest{TypeUrl: TypeURL, ResourceNamesSubscribe: []string{"*"}, InitialResourceVersions: c.versions}
+	request := &discovery.DeltaDiscoveryRequest{TypeUrl: TypeURL, ResourceNamesSubscribe: []string{"*"}, InitialResourceVersions: c.held()}
 	for first := true; ; first = false {
 		_ = stream.Send(request) // if it failed, Recv says why
 		resp, err := stream.Recv()
@@ -129,16 +130,24 @@ func (c *Client) follow(ctx context.Context, address string, connected func()) e
 	}
 }
 
+// held returns the version of each resource that the client has.
+func (c *Client) held() map[string]string {
+	versions := maps.Clone(c.versions)
+	for d := range c.Holder.State().Denials.All() {
+		versions[DenialName(d)] = DenialVersion
+	}
+	return versions
+}
+
 func (c *Client) apply(resp *discovery.DeltaDiscoveryResponse) error {
 	state, err := c.Holder.State().apply(resp, c.Now())
 	if err != nil {
 		return err
 	}
-	for _, name := range resp.GetRemovedResources() {
-		delete(c.versions, name)
-	}
 	for _, resource := range resp.GetResources() {
-		c.versions[resource.GetName()] = resource.GetVersion()
+		if !strings.HasPrefix(resource.GetName(), DenialPrefix) {
+			c.versions[resource.GetName()] = resource.GetVersion()
+		}
 	}
 	c.Holder.Set(state)
 	if c.Applied != nil {

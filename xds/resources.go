@@ -28,6 +28,9 @@ const (
 	DenialPrefix  = "denial/"
 )
 
+// DenialVersion is the version of every denial, since its name says all of it.
+const DenialVersion = "1"
+
 // BootMetadata is the gRPC metadata key under which a sidecar names its boot.
 const BootMetadata = "irca-boot"
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -42,19 +41,19 @@ func (s State) apply(resp *discovery.DeltaDiscoveryResponse, now time.Time) (*St
 	revision, silence := s.Revision, now.Round(0).Sub(s.Heard) // by the wall clock, which counts sleep
 	changed := len(resp.GetRemovedResources()) > 0 ||
 		slices.ContainsFunc(resp.GetResources(), func(r *discovery.Resource) bool { return r.GetName() != HeartbeatName })
-	if changed {
-		denials := make(policy.Denials, len(s.Denials))
-		maps.Copy(denials, s.Denials)
-		s.Denials = denials
-	}
+	denials := s.Denials.Draft()
 	for _, name := range resp.GetRemovedResources() {
-		delete(s.Denials, denialNamed(name))
+		denials.Delete(denialNamed(name))
 	}
 	for _, resource := range resp.GetResources() {
-		if err := s.set(resource.GetName(), resource.GetResource().GetValue(), now); err != nil {
-			return nil, fmt.Errorf("resource %s: %w", resource.GetName(), err)
+		name := resource.GetName()
+		if d := denialNamed(name); d.Kind == policy.KindTrust || slices.Contains(wire.Kinds(), d.Kind) {
+			denials.Set(d, struct{}{})
+		} else if err := s.set(name, resource.GetResource().GetValue(), now); err != nil {
+			return nil, fmt.Errorf("resource %s: %w", name, err)
 		}
 	}
+	s.Denials.Map = denials.Map
 	s.MissedDenials = revision > 0 && s.Revision != revision && silence > DenialLifetime-det.Skew
 	if changed || s.Revision != revision {
 		s.Edition++
@@ -64,22 +63,20 @@ func (s State) apply(resp *discovery.DeltaDiscoveryResponse, now time.Time) (*St
 
 func (s *State) set(name string, body []byte, now time.Time) (err error) {
 	decode := func(v any) error { return json.Unmarshal(body, v, json.RejectUnknownMembers(true)) }
-	switch {
-	case name == HeartbeatName:
+	switch name {
+	case HeartbeatName:
 		var beat Heartbeat
 		err = decode(&beat)
 		s.Revision, s.Heard = beat.Revision, now.Add(-time.Duration(beat.AgeMillis)*time.Millisecond)
-	case name == KeysName:
+	case KeysName:
 		var keys Keys
 		if err = decode(&keys); err == nil {
 			s.OldestIssuer = keys.OldestIssuer
 			s.Keys, err = det.NewKeys(keys.DET...)
 		}
-	case name == NodeName:
+	case NodeName:
 		s.Node = Node{}
 		err = decode(&s.Node)
-	case strings.HasPrefix(name, DenialPrefix) && slices.Contains(append(wire.Kinds(), policy.KindTrust), denialNamed(name).Kind):
-		s.Denials[denialNamed(name)] = struct{}{}
 	default:
 		err = errors.New("unknown to this sidecar: upgrade it")
 	}
@@ -92,7 +89,11 @@ func DenialName(d wire.Denial) string {
 }
 
 func denialNamed(name string) wire.Denial {
-	kind, rest, _ := strings.Cut(strings.TrimPrefix(name, DenialPrefix), "/")
+	name, ok := strings.CutPrefix(name, DenialPrefix)
+	if !ok {
+		return wire.Denial{}
+	}
+	kind, rest, _ := strings.Cut(name, "/")
 	node, rest, _ := strings.Cut(rest, "/")
 	return wire.Denial{Kind: wire.Kind(kind), Node: node, Name: rest}
 }

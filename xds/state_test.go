@@ -44,7 +44,7 @@ func TestDenialsComeAndGoWithoutChangingEarlierStates(t *testing.T) {
 			t.Fatal(err)
 		}
 		lifted, err := denied.apply(&discovery.DeltaDiscoveryResponse{RemovedResources: []string{DenialName(denial)}}, time.Now())
-		if _, kept := denied.Denials[denial]; err != nil || !kept || len(lifted.Denials) > 0 || lifted.Edition == denied.Edition {
+		if _, kept := denied.Denials.Get(denial); err != nil || !kept || lifted.Denials.Len() > 0 || lifted.Edition == denied.Edition {
 			t.Errorf("%v: got %+v, then %+v, %v", denial, denied, lifted, err)
 		}
 	}

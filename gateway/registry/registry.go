@@ -105,11 +105,19 @@ func newInstance(id string, r wire.Registration, of *node) (*instance, error) {
 
 func byName(n *node, name string) int { return cmp.Compare(n.name, name) }
 
-// node returns the named node, which is empty if it is not known.
-func (r *Registry) node(name string) *node {
+// find returns the named node, or nil.
+func (r *Registry) find(name string) *node {
 	nodes := *r.nodes.Load()
 	if at, found := slices.BinarySearchFunc(nodes, name, byName); found {
 		return nodes[at]
+	}
+	return nil
+}
+
+// node returns the named node, which is empty if it is not known.
+func (r *Registry) node(name string) *node {
+	if n := r.find(name); n != nil {
+		return n
 	}
 	return &node{name: name}
 }
@@ -290,3 +298,9 @@ func (r *Registry) Sweep() error {
 
 // Pins returns a node's pinned digests by tool name. The map must not be changed.
 func (r *Registry) Pins(node string) map[string]string { return r.node(node).pins }
+
+// An Edition equals a later one of the same node only if its pins, instances and tools are as they were.
+type Edition struct{ of *node }
+
+// Edition returns that of a node.
+func (r *Registry) Edition(node string) Edition { return Edition{r.find(node)} }

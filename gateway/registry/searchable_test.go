@@ -25,7 +25,7 @@ func TestSearchesFindWhatIsVisibleAfterEveryChange(t *testing.T) {
 		}
 		return &state.Snapshot{Policy: p, Denials: denials}
 	}
-	r, current := &Registry{now: func() time.Time { return now }}, newState(nil)
+	r, current := &Registry{now: func() time.Time { return now }}, newState(policy.Denials{})
 	r.nodes.Store(new([]*node))
 	found := 0
 	for range 2000 {
@@ -49,10 +49,10 @@ func TestSearchesFindWhatIsVisibleAfterEveryChange(t *testing.T) {
 				i.presence.Store(&sign{at: now, boot: "boot"})
 			}
 		case 3:
-			current = newState(nil)
+			current = newState(policy.Denials{})
 		case 4:
 			denial := []wire.Denial{{Kind: wire.KindCapability, Name: "bank/t0"}, {Kind: wire.KindInstance, Name: id, Node: "bank"}, {Kind: wire.KindChannel, Name: "a", Node: "one"}}[rng.IntN(3)]
-			current = &state.Snapshot{Policy: current.Policy, Denials: policy.Denials{denial: {}}}
+			current = &state.Snapshot{Policy: current.Policy, Denials: policy.NewDenials(denial)}
 		}
 		name := []string{"one", "two"}[rng.IntN(2)]
 		rules, _ := current.Policy.Node(name)

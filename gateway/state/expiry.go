@@ -9,13 +9,13 @@ import (
 // Expire drops the denials and retired keys that have outlived what they concern.
 func (s *State) Expire() error {
 	now := s.now()
-	over := func(d store.Denial) bool { return !d.Expires.IsZero() && now.After(d.Expires) }
+	over := func(d *Record) bool { return !d.Expires.IsZero() && now.After(d.Expires) }
 	spent := func(k RetiredKey) bool { return now.After(k.Until) }
-	if current := s.Current(); !slices.ContainsFunc(current.Records, over) && !slices.ContainsFunc(current.Keys.RetiredDET, spent) {
+	if current := s.Current(); len(current.where(over)) == 0 && !slices.ContainsFunc(current.Keys.RetiredDET, spent) {
 		return nil
 	}
 	_, err := s.change(func(current *Snapshot, next store.Change) error {
-		if err := allowWhere(current, next, over); err != nil {
+		if err := next.Allow(current.where(over)...); err != nil {
 			return err
 		}
 		keyring := *current.Keys

@@ -34,9 +34,8 @@ func (s *State) SetPolicy(file PolicyFile) (*Snapshot, error) {
 		if err := s.checkNotSuperseded(current, next, file); err != nil {
 			return err
 		}
-		if err := allowWhere(current, next, func(d store.Denial) bool {
-			return d.IsWithdrawal() && grantOf(file.Policy, d.Node).Holds(d.Denial)
-		}); err != nil {
+		regained := func(r *Record) bool { return r.IsWithdrawal() && grantOf(file.Policy, r.Node).Holds(r.Denial.Denial) }
+		if err := next.Allow(current.where(regained)...); err != nil {
 			return err
 		}
 		nodes, err := next.Nodes()

@@ -46,7 +46,7 @@ func (s *State) Unrevoke(kind wire.Kind, name string, record func(wire.Denial) e
 				return store.ErrRetired
 			}
 		}
-		if _, denied := current.Denials[d]; !denied {
+		if _, denied := current.Denials.Get(d); !denied {
 			return ErrNotRevoked
 		}
 		if err := record(d); err != nil {
@@ -57,13 +57,12 @@ func (s *State) Unrevoke(kind wire.Kind, name string, record func(wire.Denial) e
 	return lifted, d, err
 }
 
-// allowWhere lifts each denial that is over.
-func allowWhere(current *Snapshot, next store.Change, over func(store.Denial) bool) error {
-	var lifted []wire.Denial
-	for _, d := range current.Records {
-		if over(d) {
-			lifted = append(lifted, d.Denial)
+// where returns the denials that meet a condition.
+func (s *Snapshot) where(condition func(*Record) bool) (denials []wire.Denial) {
+	for d, r := range s.Records.All() {
+		if condition(r) {
+			denials = append(denials, d)
 		}
 	}
-	return next.Allow(lifted...)
+	return denials
 }

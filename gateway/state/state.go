@@ -18,7 +18,9 @@ import (
 
 	"irca/gateway/store"
 	"irca/identity/det"
+	"irca/internal/cow"
 	"irca/internal/policy"
+	"irca/internal/wire"
 )
 
 // A Snapshot is one revision. It never changes.
@@ -26,20 +28,19 @@ type Snapshot struct {
 	Revision uint64
 	Policy   *policy.Policy // with the digests of Approvals
 	Denials  policy.Denials
-	Records  []store.Denial // the denials, in the store's order
+	Records  cow.Map[wire.Denial, *Record] // of the same
 	Keys     *Keyring
 	Signer   *det.Signer
 
 	Approvals []store.Review // of definitions that are not pinned yet, oldest first
 
+	position                store.Position
+	serials                 uint64 // given out so far
 	policyText, keyringText []byte
 	filePolicy              *policy.Policy
 	approved                map[string][]string // digests by node
 	rejected                map[[3]string]bool  // by node, name and digest
 }
-
-// Denied returns the denials, sorted by kind, name and node.
-func (s *Snapshot) Denied() []store.Denial { return s.Records }
 
 var errOvertaken = errors.New("another gateway has made a revision")
 
@@ -53,7 +54,9 @@ type State struct {
 
 	changing sync.Mutex // orders changes. Reads go on while one waits for another gateway's
 
-	mu         sync.Mutex // orders reads of the store, so that revisions only advance
+	mu         sync.Mutex    // orders reads of the store, so that revisions only advance
+	begun      atomic.Uint64 // reads so far
+	readErr    error         // of the last
 	changed    func(*Snapshot)
 	unreviewed func() error
 }
@@ -100,12 +103,21 @@ func (s *State) BeforeApprovalsEnd(load func() error) {
 	s.unreviewed = load
 }
 
-// Refresh reads the store.
+// Refresh reads the store. Callers that wait together share one read.
 func (s *State) Refresh() error {
+	begun := s.begun.Load()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.begun.Load() == begun {
+		s.begun.Add(1)
+		s.readErr = s.read()
+	}
+	return s.readErr
+}
+
+func (s *State) read() error {
 	started, old := s.now(), s.Current()
-	mesh, err := s.store.Mesh(old.Revision)
+	mesh, err := s.store.MeshAfter(old.position)
 	if err != nil {
 		return fmt.Errorf("read the store: %w", err)
 	}
@@ -167,10 +179,7 @@ func (s Snapshot) successor(mesh *store.Mesh) (_ *Snapshot, err error) {
 		}
 		s.Signer = det.NewSigner(s.Keys.DET)
 	}
-	s.Revision, s.policyText, s.keyringText, s.Records = mesh.Revision, mesh.Policy, mesh.Keyring, mesh.Denials
-	s.Denials = make(policy.Denials, len(mesh.Denials))
-	for _, d := range mesh.Denials {
-		s.Denials[d.Denial] = struct{}{}
-	}
+	s.Revision, s.position, s.policyText, s.keyringText = mesh.Revision, mesh.Position, mesh.Policy, mesh.Keyring
+	s.setDenials(mesh.DenialList)
 	return &s, nil
 }

@@ -45,7 +45,7 @@ func denials(t *testing.T, s *State, want ...string) {
 		t.Fatal(err)
 	}
 	var got []string
-	for _, d := range s.Current().Records {
+	for _, d := range s.Current().Denied() {
 		got = append(got, d.String())
 	}
 	if !slices.Equal(got, want) {

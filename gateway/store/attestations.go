@@ -52,6 +52,7 @@ func (s *Store) IsAttested(instance string) (attested bool, err error) {
 // except the revoked ones, and reports whether there were any. Their public keys,
 // which check their audit logs, stay until keysBefore has passed that expiry too.
 func (s *Store) DropDeparted(before, keysBefore time.Time) (dropped bool, err error) {
+	defer s.instanceKeys.Clear()
 	err = s.write(func(tx transaction) error {
 		count, err := tx.Exec(`DELETE FROM instances WHERE retired = 0
 			AND EXISTS (SELECT 1 FROM attestations WHERE instance = instances.id AND expires < ?)

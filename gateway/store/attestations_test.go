@@ -74,7 +74,7 @@ func testRevivedPods(t *testing.T, a, b *Store) {
 
 	restored := must(Open(path))
 	defer restored.Close()
-	check(t, restored.Revive(*must(b.Revocations(0))))
+	check(t, restored.Revive(*must(b.Revocations(Position{}))))
 	if err := attest(restored, "bank", "new", "pod-3"); !errors.Is(err, ErrPodTaken) {
 		t.Errorf("a new key in the revoked pod: %v", err)
 	}

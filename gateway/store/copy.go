@@ -8,7 +8,8 @@ import (
 )
 
 // tables is what a copy of a store holds: each table that both databases have, with
-// its number of columns, and how many rows go in one statement. Triggers fill the rest.
+// its number of columns, and how many rows go in one statement. Triggers fill the rest,
+// but for denial_edits, which only a running gateway has use for.
 var tables = []struct {
 	name          string
 	columns, rows int
@@ -23,7 +24,7 @@ var ErrNotEmpty = errors.New("the database holds a mesh already: use an empty on
 // CopyTo fills an empty store with a snapshot of s, in one transaction.
 func (s *Store) CopyTo(target *Store) error {
 	return s.read(func(from transaction) error {
-		mesh, err := s.meshSince(from, 0)
+		mesh, err := s.meshAfter(from, Position{})
 		if err != nil {
 			return err
 		} else if mesh == nil {

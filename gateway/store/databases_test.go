@@ -44,6 +44,7 @@ func TestStore(t *testing.T) {
 				"an approval is spent once":                       testApproval,
 				"a pod gets one key":                              testPods,
 				"revisions take turns":                            testRevisions,
+				"a reader follows the denials by edits":           testEdits,
 				"a retired node stays out":                        testRetirement,
 				"a restore keeps revoked pods out":                testRevivedPods,
 				"a departed key can be revoked":                   testDepartedKeys,

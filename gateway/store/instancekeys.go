@@ -9,6 +9,9 @@ import (
 // InstanceKey returns the key with which an instance of node enrolled, also if
 // it is retired or its pod is gone, or ErrUnknownInstance.
 func (s *Store) InstanceKey(node, instance string) (ed25519.PublicKey, error) {
+	if key, ok := s.instanceKeys.Load([2]string{node, instance}); ok {
+		return key.([]byte), nil
+	}
 	var key []byte
 	err := s.read(func(tx transaction) error {
 		return tx.QueryRow(`SELECT public_key FROM instances WHERE id = ? AND node = ?
@@ -16,6 +19,8 @@ func (s *Store) InstanceKey(node, instance string) (ed25519.PublicKey, error) {
 	})
 	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrUnknownInstance
+	} else if err == nil {
+		s.instanceKeys.Store([2]string{node, instance}, key)
 	}
 	return key, err
 }

@@ -10,40 +10,49 @@ import (
 
 // A Mesh is the state that sidecars enforce. Each change of it is one revision.
 type Mesh struct {
-	Revision uint64 // 0 in a new store
-	Policy   []byte // the text of the last good policy file
-	Keyring  []byte
-	Denials  []Denial
-	Reviews  []Review
+	Position
+	Policy  []byte // the text of the last good policy file
+	Keyring []byte
+	Reviews []Review
+	DenialList
 }
 
-// A Denial is a wire.Denial with what only the gateway needs to know of it.
-type Denial struct {
-	wire.Denial
-	Tenant  string    `json:"tenant,omitempty"` // of a withdrawal: where the node was
-	Expires time.Time `json:"expires,omitzero"` // zero for never
-}
+// Mesh returns the whole stored state, or nil if its revision is still known.
+func (s *Store) Mesh(known uint64) (*Mesh, error) { return s.MeshAfter(Position{Revision: known}) }
 
-// Mesh returns the stored state, or nil if its revision is still known.
-func (s *Store) Mesh(known uint64) (mesh *Mesh, err error) {
+// MeshAfter is Mesh for a reader that can take the denials as edits.
+func (s *Store) MeshAfter(known Position) (mesh *Mesh, err error) {
 	err = s.read(func(tx transaction) (err error) {
-		mesh, err = s.meshSince(tx, known)
+		mesh, err = s.meshAfter(tx, known)
 		return err
 	})
 	return mesh, err
 }
 
-func (s *Store) meshSince(tx transaction, known uint64) (*Mesh, error) {
+// Revision returns the stored revision, which is 0 in a new store.
+func (s *Store) Revision() (revision uint64, err error) {
+	err = s.read(func(tx transaction) (err error) {
+		revision, err = s.revision(tx)
+		return err
+	})
+	return revision, err
+}
+
+func (s *Store) revision(tx transaction) (revision uint64, _ error) {
 	if err := s.checkVersion(tx); err != nil {
-		return nil, err
+		return 0, err
 	}
-	var revision uint64
-	if err := tx.QueryRow(`SELECT coalesce(max(revision), 0) FROM mesh`).Scan(&revision); err != nil || revision == known {
+	err := tx.QueryRow(`SELECT coalesce(max(revision), 0) FROM mesh`).Scan(&revision)
+	return revision, err
+}
+
+func (s *Store) meshAfter(tx transaction, known Position) (*Mesh, error) {
+	revision, err := s.revision(tx)
+	if err != nil || revision == known.Revision {
 		return nil, err
 	}
 	var mesh Mesh
-	err := tx.QueryRow(`SELECT revision, policy, keyring FROM mesh`).Scan(&mesh.Revision, &mesh.Policy, &mesh.Keyring)
-	if err != nil {
+	if err := tx.QueryRow(`SELECT policy, keyring FROM mesh`).Scan(&mesh.Policy, &mesh.Keyring); err != nil {
 		return nil, err
 	}
 	if mesh.Keyring, err = s.unseal(mesh.Keyring); err != nil {
@@ -52,21 +61,15 @@ func (s *Store) meshSince(tx transaction, known uint64) (*Mesh, error) {
 	if mesh.Reviews, err = reviews(tx); err != nil {
 		return nil, err
 	}
-	return &mesh, tx.Each(`SELECT kind, name, node, tenant, expires FROM denials ORDER BY kind, name, node`, func(row scanner) error {
-		var d Denial
-		var expires int64
-		err := row.Scan(&d.Kind, &d.Name, &d.Node, &d.Tenant, &expires)
-		if expires != 0 {
-			d.Expires = time.Unix(expires, 0)
-		}
-		mesh.Denials = append(mesh.Denials, d)
-		return err
-	})
+	mesh.Position, mesh.DenialList, err = denialsBetween(tx, known, revision)
+	return &mesh, err
 }
 
 // Create stores the first revision of a new mesh, or returns ErrNotEmpty.
 func (s *Store) Create(policy, keyring []byte) error {
-	return s.write(func(tx transaction) error { return s.create(tx, &Mesh{Revision: 1, Policy: policy, Keyring: keyring}) })
+	return s.write(func(tx transaction) error {
+		return s.create(tx, &Mesh{Position: Position{Revision: 1}, Policy: policy, Keyring: keyring})
+	})
 }
 
 func (s *Store) create(tx transaction, mesh *Mesh) error {
@@ -83,16 +86,20 @@ type Change struct {
 
 	store *Store
 	tx    transaction
+	edits *[]Denial // so far
 }
 
 // Change stores the revision that edit builds, unless edit returns an error.
 func (s *Store) Change(edit func(Change) error) error {
 	return s.write(func(tx transaction) error {
-		next := Change{store: s, tx: tx}
+		next := Change{store: s, tx: tx, edits: new([]Denial)}
 		if err := tx.QueryRow(`UPDATE mesh SET revision = revision + 1 RETURNING revision`).Scan(&next.Revision); err != nil {
 			return err
 		}
-		return edit(next)
+		if err := edit(next); err != nil {
+			return err
+		}
+		return next.keepEdits()
 	})
 }
 
@@ -109,42 +116,18 @@ func (c Change) SetKeyring(keyring []byte) error {
 	return c.exec(`UPDATE mesh SET keyring = ?`, c.store.seal(keyring))
 }
 
-const replaceDenial = ` ON CONFLICT (kind, name, node) DO UPDATE SET tenant = excluded.tenant, expires = excluded.expires`
-
-// Deny adds or replaces denials.
-func (c Change) Deny(denials ...Denial) error {
-	var rows [][]any
-	for _, d := range denials {
-		var expires int64
-		if !d.Expires.IsZero() {
-			expires = d.Expires.Unix()
-		}
-		rows = append(rows, []any{string(d.Kind), d.Name, d.Node, d.Tenant, expires})
-	}
-	return c.tx.ExecEach(`INSERT INTO denials VALUES (?, ?, ?, ?, ?)`+replaceDenial, rows)
-}
-
-// Allow removes denials.
-func (c Change) Allow(denials ...wire.Denial) error {
-	var rows [][]any
-	for _, d := range denials {
-		rows = append(rows, []any{string(d.Kind), d.Name, d.Node})
-	}
-	return c.tx.ExecEach(`DELETE FROM denials WHERE kind = ? AND name = ? AND node = ?`, rows)
-}
-
 // Nodes returns the name of each node that has enrolled.
 func (c Change) Nodes() ([]string, error) {
 	return column(c.tx, `SELECT DISTINCT node FROM instances WHERE node NOT LIKE 'operator/%'`)
 }
 
-func column(tx transaction, query string) (values []string, err error) {
+func column(tx transaction, query string, args ...any) (values []string, err error) {
 	err = tx.Each(query, func(row scanner) error {
 		var value string
 		err := row.Scan(&value)
 		values = append(values, value)
 		return err
-	})
+	}, args...)
 	return values, err
 }
 
@@ -164,9 +147,16 @@ func (c Change) Instance(id string) (node string, retired bool, err error) {
 // Retire ends, for good, the keys and join tokens that a node has now. Its
 // instances stay denied until certificatesEnd, even if the node is unrevoked.
 func (c Change) Retire(node string, certificatesEnd time.Time) error {
+	ids, err := column(c.tx, `SELECT id FROM instances WHERE node = ? AND retired = 0`, node)
+	if err != nil {
+		return err
+	}
+	var denials []Denial
+	for _, id := range ids {
+		denials = append(denials, Denial{Denial: wire.Denial{Kind: wire.KindInstance, Name: id, Node: node}, Expires: certificatesEnd})
+	}
 	return errors.Join(
-		c.exec(`INSERT INTO denials SELECT ?, id, node, '', ? FROM instances WHERE node = ? AND retired = 0`+replaceDenial,
-			string(wire.KindInstance), certificatesEnd.Unix(), node),
+		c.Deny(denials...),
 		c.recall(`node = ?`, node), // their certificates have ended, so they need no denial
 		c.exec(`UPDATE instances SET retired = 1, serving = 0 WHERE node = ?`, node),
 		c.exec(`DELETE FROM join_tokens WHERE node = ?`, node))

@@ -1,16 +1,21 @@
 package store
 
 import (
+	"cmp"
 	"errors"
+	"maps"
+	"slices"
 
+	"irca/identity"
 	"irca/internal/wire"
 )
 
 // Revocations is the part of a revision that a restore must not take back.
+// With edits come only the retired and attested keys of the nodes that those deny.
 type Revocations struct {
-	Revision uint64   `json:"revision"`
-	Denials  []Denial `json:"denials"`
-	Retired  []string `json:"retired"` // instances
+	Position
+	DenialList
+	Retired []string `json:"retired"` // instances
 
 	// Attested has the denied and retired instances that a platform vouched for. A backup
 	// that lacks one would take it, or another key of its pod, for a newcomer.
@@ -27,25 +32,85 @@ type Attestation struct {
 }
 
 // Revocations returns them as of the stored revision, or nil if that is still known.
-func (s *Store) Revocations(known uint64) (r *Revocations, err error) {
+func (s *Store) Revocations(known Position) (r *Revocations, err error) {
 	err = s.read(func(tx transaction) error {
-		mesh, err := s.meshSince(tx, known)
-		if mesh == nil || err != nil {
+		revision, err := s.revision(tx)
+		if err != nil || revision == known.Revision {
 			return err
 		}
-		r = &Revocations{Revision: mesh.Revision, Denials: mesh.Denials}
-		if r.Retired, err = column(tx, `SELECT id FROM instances WHERE retired = 1`); err != nil {
+		r = new(Revocations)
+		if r.Position, r.DenialList, err = denialsBetween(tx, known, revision); err != nil {
 			return err
 		}
-		return tx.Each(`SELECT instance, node, public_key, coalesce(pod, ''), expires FROM attestations
-			WHERE instance IN (SELECT id FROM instances WHERE retired = 1 UNION SELECT name FROM denials WHERE kind = ?)`, func(row scanner) error {
-			var a Attestation
-			err := row.Scan(&a.Instance, &a.Node, &a.PublicKey, &a.Pod, &a.Expires)
-			r.Attested = append(r.Attested, a)
-			return err
-		}, string(wire.KindInstance))
+		if !r.Edits {
+			return r.addKeys(tx, `node != ?`, "")
+		}
+		seen := map[string]bool{"": true}
+		for _, d := range r.Denials {
+			if holder := holderOf(d.Denial); !d.Lifted && !seen[holder] {
+				if err := r.addKeys(tx, `node = ?`, holder); err != nil {
+					return err
+				}
+				seen[holder] = true
+			}
+		}
+		return nil
 	})
 	return r, err
+}
+
+// holderOf returns whose keys a denial is of, or "".
+func holderOf(d wire.Denial) string {
+	switch d.Kind {
+	case wire.KindInstance:
+		return d.Node
+	case wire.KindNode:
+		return d.Name
+	case wire.KindOperator:
+		return identity.OperatorHolder(d.Name)
+	}
+	return ""
+}
+
+// addKeys adds those of the instances that meet a condition with one parameter.
+func (r *Revocations) addKeys(tx transaction, condition, node string) error {
+	retired, err := column(tx, `SELECT id FROM instances WHERE `+condition+` AND retired = 1`, node)
+	if r.Retired = append(r.Retired, retired...); err != nil {
+		return err
+	}
+	return tx.Each(`SELECT instance, node, public_key, coalesce(pod, ''), expires FROM attestations WHERE instance IN (SELECT id FROM instances
+		WHERE `+condition+` AND (retired = 1 OR EXISTS (SELECT 1 FROM denials WHERE kind = ? AND name = instances.id)))`, func(row scanner) error {
+		var a Attestation
+		err := row.Scan(&a.Instance, &a.Node, &a.PublicKey, &a.Pod, &a.Expires)
+		r.Attested = append(r.Attested, a)
+		return err
+	}, node, string(wire.KindInstance))
+}
+
+// Apply brings r up to date with later edits, oldest first.
+func (r *Revocations) Apply(edits []Revocations) {
+	denials, retired, attested := map[wire.Denial]Denial{}, map[string]bool{}, map[string]Attestation{}
+	for _, each := range slices.Concat([]Revocations{*r}, edits) {
+		r.Position = each.Position
+		for _, d := range each.Denials {
+			if denials[d.Denial] = d; d.Lifted {
+				delete(denials, d.Denial)
+			}
+		}
+		for _, id := range each.Retired {
+			retired[id] = true
+		}
+		for _, a := range each.Attested {
+			attested[a.Instance] = a
+		}
+	}
+	maps.DeleteFunc(attested, func(id string, a Attestation) bool {
+		_, denied := denials[wire.Denial{Kind: wire.KindInstance, Name: id, Node: a.Node}]
+		return !denied && !retired[id]
+	})
+	r.Denials, r.Retired = slices.Collect(maps.Values(denials)), slices.Collect(maps.Keys(retired))
+	// Of two keys that had one pod, the later is to keep it.
+	r.Attested = slices.SortedFunc(maps.Values(attested), func(a, b Attestation) int { return cmp.Compare(a.Expires, b.Expires) })
 }
 
 // Revive makes a backup, which is always a file, safe to serve from. It gets the revocations given, a
@@ -61,6 +126,7 @@ func (s *Store) Revive(r Revocations) error {
 			c.exec(`DELETE FROM join_tokens`),
 			c.exec(`DELETE FROM approvals`),
 			c.exec(`DELETE FROM denials`),
+			c.exec(`DELETE FROM denial_edits`), // so that readers take the list anew
 			c.Deny(r.Denials...),
 		}
 		for _, a := range r.Attested {

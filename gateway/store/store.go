@@ -4,6 +4,7 @@
 package store
 
 import (
+	"sync"
 	"time"
 
 	"irca/internal/postgres"
@@ -70,13 +71,15 @@ END;
 `, reviewTables, approvalTables, `
 CREATE TABLE attestations (instance TEXT PRIMARY KEY, node TEXT NOT NULL, public_key BLOB NOT NULL, pod TEXT UNIQUE, expires INTEGER NOT NULL);
 CREATE INDEX attestations_by_expiry ON attestations (expires);
-`}
+`, editTable}
 
 // A Store is safe for concurrent use.
 type Store struct {
 	file   *sqlite.DB // one of these two is nil
 	shared *postgres.DB
 	keys   Keys
+
+	instanceKeys sync.Map // by node and id. An id is a hash of its key, so they never change
 
 	scratch string // a directory to remove at Close, if any
 }

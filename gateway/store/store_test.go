@@ -122,7 +122,7 @@ func testRetirement(t *testing.T, a, b *Store) {
 	if _, err := b.Admit(bank, now); !errors.Is(err, ErrRetired) {
 		t.Errorf("a renewal: %v", err)
 	}
-	if r := must(b.Revocations(0)); !slices.Equal(r.Retired, []string{"one"}) || len(r.Denials) != 1 || !r.Denials[0].Expires.Equal(now) {
+	if r := must(b.Revocations(Position{})); !slices.Equal(r.Retired, []string{"one"}) || len(r.Denials) != 1 || !r.Denials[0].Expires.Equal(now) {
 		t.Errorf("got %+v", r)
 	}
 	if !slices.Equal(must(b.InstanceKey("bank", "one")), bank.PublicKey) || len(must(b.Instances())) != 0 || len(must(b.OperatorKeys())[operator.Node]) != 1 {
@@ -172,12 +172,14 @@ func testBackup(t *testing.T, s, restored *Store) {
 	if err := file.CopyTo(restored); !errors.Is(err, ErrNotEmpty) {
 		t.Errorf("a second copy: %v", err)
 	}
-	if !reflect.DeepEqual(must(s.Mesh(0)), must(restored.Mesh(0))) || keysOf(t, restored) != len(grants) {
+	original := must(s.Mesh(0))
+	original.mark = "" // which is of one database
+	if !reflect.DeepEqual(original, must(restored.Mesh(0))) || keysOf(t, restored) != len(grants) {
 		t.Error("the mesh or the count of keys differs")
 	}
 	var names []string
 	check(t, file.read(func(tx transaction) (err error) {
-		names, err = column(tx, `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('mesh', 'placement_counts')`)
+		names, err = column(tx, `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('mesh', 'placement_counts', 'denial_edits')`)
 		return err
 	}))
 	for _, name := range names {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"irca/internal/cow"
 	"irca/internal/wire"
 )
 
@@ -13,16 +14,16 @@ var (
 	ErrRevoked   = errors.New("the capability, or the tenant, channel or role that leads to it, is revoked")
 )
 
-// Denials is the set of denials in force. Nil denies nothing.
-type Denials map[wire.Denial]struct{}
+// Denials is the set of denials in force. The zero value denies nothing.
+type Denials struct{ cow.Map[wire.Denial, struct{}] }
 
 // NewDenials returns a set of the given denials.
 func NewDenials(denials ...wire.Denial) Denials {
-	set := Denials{}
+	set := Denials{}.Draft()
 	for _, d := range denials {
-		set[d] = struct{}{}
+		set.Set(d, struct{}{})
 	}
-	return set
+	return Denials{set.Map}
 }
 
 // Has reports whether the thing of that kind and name is revoked.
@@ -34,14 +35,14 @@ func (d Denials) HasInstance(node, instance string) bool {
 }
 
 func (d Denials) has(kind wire.Kind, name, node string) bool {
-	_, ok := d[wire.Denial{Kind: kind, Name: name, Node: node}]
+	_, ok := d.Get(wire.Denial{Kind: kind, Name: name, Node: node})
 	return ok
 }
 
 // Admit is Rule.Admit with the denials applied. They are consulted only for a
 // caller that the rule admits, so that they reveal nothing hidden.
 func (d Denials) Admit(rule Rule, capability, caller string, grant Grant) (channel string, err error) {
-	if channel, err = rule.Admit(grant); err != nil || len(d) == 0 {
+	if channel, err = rule.Admit(grant); err != nil || d.Len() == 0 {
 		return channel, err
 	}
 	grant = d.strip(grant, caller)

@@ -23,7 +23,7 @@ func TestDenialsAdmit(t *testing.T) {
 		{wire.Denial{Kind: wire.KindRole, Name: "r", Node: "agent"}, "", ErrWithdrawn},
 		{wire.Denial{Kind: wire.KindRole, Name: "r", Node: "other"}, "a", nil},
 	} {
-		denials := Denials{tt.denial: {}}
+		denials := NewDenials(tt.denial)
 		if channel, err := denials.Admit(rule, "bank/pay", "agent", grant); channel != tt.channel || !errors.Is(err, tt.err) {
 			t.Errorf("with %s: got %q, %v; want %q, %v", tt.denial, channel, err, tt.channel, tt.err)
 		}

@@ -83,7 +83,7 @@ func (r Rule) Judge(args strictjson.Value, caller Caller) Verdict {
 // call has to pass both with it and without, so that losing a role never opens anything.
 func (d Denials) Judge(rule Rule, args strictjson.Value, caller Caller) Verdict {
 	v := rule.Judge(args, caller)
-	if len(d) == 0 || !rule.Judges() {
+	if d.Len() == 0 || !rule.Judges() {
 		return v
 	}
 	if left := d.strip(d.strip(Grant{Roles: caller.Roles}, caller.Node), "").Roles; !slices.Equal(left, caller.Roles) {

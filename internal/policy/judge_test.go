@@ -157,7 +157,7 @@ func TestLosingARoleOpensNothing(t *testing.T) {
 	for expression, before := range map[string]Outcome{`"'r' in caller.roles"`: Allow, `"!('r' in caller.roles)"`: Deny} {
 		rule := payRule(t, inTool+"when: "+expression)
 		for node, want := range map[string]Outcome{"": Deny, "agent": Deny, "other": before} {
-			denials := Denials{{Kind: wire.KindRole, Name: "r", Node: node}: {}}
+			denials := NewDenials(wire.Denial{Kind: wire.KindRole, Name: "r", Node: node})
 			if got := denials.Judge(rule, strictjson.Value{}, caller).Outcome; got != want {
 				t.Errorf("%s with r taken from %q: %s", expression, node, got)
 			}

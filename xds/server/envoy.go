@@ -20,10 +20,10 @@ func (s *Server) StreamAggregatedResources(stream discovery.AggregatedDiscoveryS
 	if err := s.source.Check(who); err != nil {
 		return status.Error(codes.Unauthenticated, err.Error())
 	}
-	if s.source.View(who).Node.Policy == nil {
+	if !s.source.Admits(who) {
 		return status.Error(codes.PermissionDenied, "this instance is revoked, or its node is not in the policy")
 	}
-	counted := &session{peer: who} // it has no watch, so it is never sent a view
+	counted := &session{peer: who} // nothing serves it, so it is never sent a view
 	if !s.add(counted) {
 		return errTooManyStreams
 	}

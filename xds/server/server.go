@@ -4,17 +4,14 @@ package server
 
 import (
 	"context"
-	"runtime"
+	"errors"
+	"io"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/server/delta/v3"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
@@ -35,18 +32,20 @@ const (
 	BeatInterval = xds.HeartbeatInterval / turns
 )
 
-// A View is all that one instance may know.
+// A View is what has changed in all that one instance may know.
 type View struct {
-	Revision uint64
-	Keys     xds.Keys
-	Node     xds.Node
-	Denials  []wire.Denial
+	Revision       uint64
+	Keys           *xds.Keys // nil if they are as they were
+	Node           *xds.Node // likewise
+	Denied, Lifted []wire.Denial
 }
 
 // A Source is the gateway, as the server needs it. Its methods are called concurrently.
 type Source interface {
-	// View returns an instance's view.
-	View(identity.Peer) View
+	// Follow returns a function that gives first an instance's whole view, and then what has changed since its last call.
+	Follow(identity.Peer) func() View
+	// Admits reports whether an instance is in the policy and not revoked.
+	Admits(identity.Peer) bool
 	// Check returns an error, which ends the stream, if a certificate is no longer good.
 	Check(identity.Peer) error
 	// Acknowledged notes that an instance is alive and enforcing a revision.
@@ -60,55 +59,51 @@ type Source interface {
 // A Server is the aggregated discovery service.
 type Server struct {
 	discovery.UnimplementedAggregatedDiscoveryServiceServer
-	source         Source
-	beats, streams atomic.Uint32 // so far
+	source Source
 
-	mu       sync.Mutex
-	sessions map[string]map[*session]struct{} // by node
+	mu             sync.Mutex
+	beats, streams uint // so far
+	byNode         map[string][]*session
+	byTurn         [turns]map[*session]struct{}
 }
 
 // New returns a server of source's views.
 func New(source Source) *Server {
-	return &Server{source: source, sessions: map[string]map[*session]struct{}{}}
+	s := &Server{source: source, byNode: map[string][]*session{}}
+	for turn := range s.byTurn {
+		s.byTurn[turn] = map[*session]struct{}{}
+	}
+	return s
 }
 
 // Changed sends every instance what has changed in its view. Like NodeChanged
 // and Beat, it does not wait for that.
-func (s *Server) Changed() { s.wake(true, func(*session) bool { return true }) }
+func (s *Server) Changed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sessions := range s.byTurn {
+		for each := range sessions {
+			each.wake()
+		}
+	}
+}
 
 // NodeChanged is Changed for the instances of one node.
 func (s *Server) NodeChanged(node string) {
-	s.wake(true, func(each *session) bool { return each.peer.Name == node })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, each := range s.byNode[node] {
+		each.wake()
+	}
 }
 
 // Beat sends a heartbeat to the instances whose turn it is. Call it every BeatInterval.
 func (s *Server) Beat() {
-	turn := s.beats.Add(1) % turns
-	s.wake(false, func(each *session) bool { return each.turn == turn })
-}
-
-// wake marks the sessions at once, so that no later heartbeat can vouch for an
-// old view, and builds their responses in the background, on every core.
-func (s *Server) wake(changed bool, concerns func(*session) bool) {
-	var sessions []*session
 	s.mu.Lock()
-	for _, ofNode := range s.sessions {
-		for each := range ofNode {
-			if concerns(each) {
-				sessions = append(sessions, each)
-			}
-		}
-	}
-	s.mu.Unlock()
-	for _, each := range sessions {
-		each.mark(changed)
-	}
-	for share := range slices.Chunk(sessions, len(sessions)/runtime.GOMAXPROCS(0)+1) {
-		go func() {
-			for _, each := range share {
-				each.flush()
-			}
-		}()
+	defer s.mu.Unlock()
+	s.beats++
+	for each := range s.byTurn[s.beats%turns] {
+		each.wake()
 	}
 }
 
@@ -118,11 +113,8 @@ func (s *Server) DeltaAggregatedResources(stream discovery.AggregatedDiscoverySe
 	if err != nil {
 		return err
 	}
-	ctx, end := context.WithCancelCause(stream.Context())
-	defer end(nil)
-	current := &session{source: s.source, peer: who, turn: s.streams.Add(1) % turns, end: end}
-	current.mark(true)
-	if boot := metadata.ValueFromIncomingContext(ctx, xds.BootMetadata); len(boot) == 1 {
+	current := newSession(s.source, who)
+	if boot := metadata.ValueFromIncomingContext(stream.Context(), xds.BootMetadata); len(boot) == 1 {
 		current.boot = boot[0]
 	}
 	if len(current.boot) > wire.MaxBoot {
@@ -132,12 +124,8 @@ func (s *Server) DeltaAggregatedResources(stream discovery.AggregatedDiscoverySe
 		return errTooManyStreams
 	}
 	defer s.remove(current)
-
-	if err := delta.NewServer(ctx, current, nil).DeltaStreamHandler(stream, resource.AnyType); err != nil {
+	if err := current.serve(stream); !errors.Is(err, io.EOF) {
 		return err
-	}
-	if err := context.Cause(ctx); err != nil {
-		return status.Error(codes.Unauthenticated, err.Error())
 	}
 	return nil
 }
@@ -145,9 +133,8 @@ func (s *Server) DeltaAggregatedResources(stream discovery.AggregatedDiscoverySe
 func (s *Server) add(added *session) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ofNode := s.sessions[added.peer.Name]
 	streams := 0
-	for each := range ofNode {
+	for _, each := range s.byNode[added.peer.Name] {
 		if each.peer.Instance == added.peer.Instance {
 			streams++
 		}
@@ -155,29 +142,33 @@ func (s *Server) add(added *session) bool {
 	if streams >= maxStreams {
 		return false
 	}
-	if ofNode == nil {
-		ofNode = map[*session]struct{}{}
-		s.sessions[added.peer.Name] = ofNode
-	}
-	ofNode[added] = struct{}{}
+	s.streams++
+	added.turn = s.streams % turns
+	s.byNode[added.peer.Name] = append(s.byNode[added.peer.Name], added)
+	s.byTurn[added.turn][added] = struct{}{}
 	return true
 }
 
 func (s *Server) remove(removed *session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.sessions[removed.peer.Name], removed)
-	if len(s.sessions[removed.peer.Name]) == 0 {
-		delete(s.sessions, removed.peer.Name)
+	delete(s.byTurn[removed.turn], removed)
+	node := removed.peer.Name
+	if s.byNode[node] = slices.DeleteFunc(s.byNode[node], func(each *session) bool { return each == removed }); len(s.byNode[node]) == 0 {
+		delete(s.byNode, node)
 	}
 }
 
+// AuthInfo is what the gRPC server's credentials must say of each connection.
+type AuthInfo struct{ Peer identity.Peer }
+
+// AuthType implements credentials.AuthInfo.
+func (AuthInfo) AuthType() string { return "tls" }
+
 func peerOf(ctx context.Context) (identity.Peer, error) {
 	if p, ok := peer.FromContext(ctx); ok {
-		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
-			if who, err := identity.PeerOf(info.State.PeerCertificates); err == nil && who.Kind == identity.Node {
-				return who, nil
-			}
+		if info, _ := p.AuthInfo.(AuthInfo); info.Peer.Kind == identity.Node {
+			return info.Peer, nil
 		}
 	}
 	return identity.Peer{}, status.Error(codes.Unauthenticated, "xDS needs a node's client certificate")

@@ -6,156 +6,155 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/cache/v3"
 	"github.com/go-json-experiment/json"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"irca/identity"
+	"irca/internal/wire"
 	"irca/xds"
 )
 
 var errOnlyDelta = status.Error(codes.InvalidArgument, "only delta subscriptions to "+xds.TypeURL+" are served")
 
-// A session is go-control-plane's cache for one stream. At most one response
-// is unacknowledged, so a slow sidecar gets fewer and larger ones.
+type deltaStream = discovery.AggregatedDiscoveryService_DeltaAggregatedResourcesServer
+
+// A session is one stream. At most one response is unacknowledged, so a slow sidecar gets fewer and
+// larger ones. Names that the client subscribes to are ignored, so that asking for one cannot probe for it.
+//
+// go-control-plane's server is not used, because it goes through every resource of a stream at each response.
 type session struct {
 	source Source
 	peer   identity.Peer
-	boot   string
-	turn   uint32 // at heartbeats
-	end    func(error)
+	boot   string        // empty if someone is looking with a sidecar's certificate, which says nothing of the sidecar
+	turn   uint          // at heartbeats
+	due    chan struct{} // a response is owed
 
-	due   atomic.Bool // a response is owed
-	stale atomic.Bool // the view may have changed since the last response
-
-	mu       sync.Mutex // also keeps a send from racing the cancellation of its watch
-	watch    *watch     // nil while a response is unacknowledged
-	revision uint64     // of the last response
-	sent     int        // responses so far, which is also go-control-plane's nonce for the last
+	view                     func() View
+	keysVersion, nodeVersion string // that the sidecar has
 }
 
-type watch struct {
-	request  *cache.DeltaRequest
-	versions map[string]string // what the sidecar has
-	out      chan cache.DeltaResponse
+func newSession(source Source, peer identity.Peer) *session {
+	return &session{source: source, peer: peer, due: make(chan struct{}, 1), view: source.Follow(peer)}
 }
 
-// CreateWatch implements cache.ConfigWatcher.
-func (s *session) CreateWatch(*cache.Request, cache.Subscription, chan cache.Response) (func(), error) {
-	return nil, errOnlyDelta
-}
-
-// CreateDeltaWatch implements cache.ConfigWatcher. Names that the client
-// subscribes to are ignored, so that asking for one cannot probe for it.
-func (s *session) CreateDeltaWatch(request *cache.DeltaRequest, sub cache.Subscription, out chan cache.DeltaResponse) (func(), error) {
-	if request.GetTypeUrl() != xds.TypeURL {
-		return nil, errOnlyDelta
+func (s *session) wake() {
+	select {
+	case s.due <- struct{}{}:
+	default:
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.boot == "": // someone is looking with a sidecar's certificate, which says nothing of the sidecar
-	case s.sent == 0:
-		revision, _ := strconv.ParseUint(request.GetInitialResourceVersions()[xds.HeartbeatName], 10, 64)
-		s.source.Resumed(s.peer, revision)
-	case request.GetResponseNonce() == strconv.Itoa(s.sent) && request.GetErrorDetail() == nil:
-		s.source.Acknowledged(s.peer, s.boot, s.revision)
-	}
-	s.watch = &watch{request, sub.ReturnedResources(), out}
-	s.respond()
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.watch = nil
-	}, nil
 }
 
-// mark notes that a response is owed, and whether the view may have changed.
-func (s *session) mark(changed bool) {
-	if changed {
-		s.stale.Store(true)
-	}
-	s.due.Store(true)
-}
-
-func (s *session) flush() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.respond()
-}
-
-func (s *session) respond() {
-	if s.watch == nil || !s.due.Swap(false) {
-		return
-	}
-	resp, err := s.next()
+func (s *session) serve(stream deltaStream) error {
+	request, err := receive(stream)
 	if err != nil {
-		s.end(err)
-		return
+		return err
 	}
-	s.watch.out <- resp // buffered, and this is the watch's only response
-	s.watch = nil
-	s.sent++
+	had := request.GetInitialResourceVersions()
+	s.keysVersion, s.nodeVersion = had[xds.KeysName], had[xds.NodeName]
+	if s.boot != "" {
+		revision, _ := strconv.ParseUint(had[xds.HeartbeatName], 10, 64)
+		s.source.Resumed(s.peer, revision)
+	}
+	for sent := 1; ; sent, had = sent+1, nil {
+		if err := s.exchange(stream, strconv.Itoa(sent), had); err != nil {
+			return err
+		}
+		select {
+		case <-s.due:
+		case <-stream.Context().Done():
+			return nil
+		}
+	}
 }
 
-func (s *session) next() (cache.DeltaResponse, error) {
+// exchange sends a response, and waits for the request that answers it.
+func (s *session) exchange(stream deltaStream, nonce string, had map[string]string) error {
 	if err := s.source.Check(s.peer); err != nil {
-		return nil, err
+		return status.Error(codes.Unauthenticated, err.Error())
 	}
 	age := s.source.Age() // read first, so that it never flatters the view
-	resp := &discovery.DeltaDiscoveryResponse{TypeUrl: xds.TypeURL}
-	versions := s.watch.versions
-	if s.stale.Swap(false) {
-		view := s.source.View(s.peer)
-		s.revision = view.Revision
-		var err error
-		if versions, err = diff(view, versions, resp); err != nil {
-			return nil, err
+	view := s.view()
+	resp, err := s.response(view, xds.Heartbeat{Revision: view.Revision, AgeMillis: age.Milliseconds()}, had)
+	if err != nil {
+		return err
+	}
+	resp.Nonce = nonce
+	for err = stream.Send(resp); err == nil; {
+		var request *discovery.DeltaDiscoveryRequest
+		if request, err = receive(stream); err == nil && request.GetResponseNonce() == nonce {
+			if s.boot != "" && request.GetErrorDetail() == nil {
+				s.source.Acknowledged(s.peer, s.boot, view.Revision)
+			}
+			return nil
 		}
 	}
-	beat, err := json.Marshal(xds.Heartbeat{Revision: s.revision, AgeMillis: age.Milliseconds()})
-	resp.SystemVersionInfo = strconv.FormatUint(s.revision, 10)
-	resp.Resources = append(resp.Resources, newResource(xds.HeartbeatName, resp.GetSystemVersionInfo(), beat))
-	return &cache.DeltaPassthroughResponse{DeltaRequest: s.watch.request, NextVersionMap: versions, DeltaDiscoveryResponse: resp}, err
+	return err
 }
 
-// diff adds to resp what a sidecar with the given versions lacks of view, and
-// returns the versions that it then has.
-func diff(view View, had map[string]string, resp *discovery.DeltaDiscoveryResponse) (map[string]string, error) {
-	has := make(map[string]string, len(view.Denials)+2)
-	offer := func(name, version string, body []byte) {
-		has[name] = version
-		if had[name] != version {
-			resp.Resources = append(resp.Resources, newResource(name, version, body))
-		}
+func receive(stream deltaStream) (*discovery.DeltaDiscoveryRequest, error) {
+	request, err := stream.Recv()
+	if err == nil && request.GetTypeUrl() != xds.TypeURL {
+		return nil, errOnlyDelta
 	}
-	for _, each := range []struct {
-		name string
-		body any
-	}{{xds.KeysName, view.Keys}, {xds.NodeName, view.Node}} {
-		body, err := json.Marshal(each.body, json.Deterministic(true))
-		if err != nil {
-			return nil, err
-		}
-		sum := sha256.Sum256(body)
-		offer(each.name, hex.EncodeToString(sum[:16]), body)
+	return request, err
+}
+
+// response encodes a view. For a stream's first, had is what the sidecar has kept from earlier streams, and is used up.
+func (s *session) response(view View, beat xds.Heartbeat, had map[string]string) (*discovery.DeltaDiscoveryResponse, error) {
+	resp := &discovery.DeltaDiscoveryResponse{TypeUrl: xds.TypeURL, SystemVersionInfo: strconv.FormatUint(view.Revision, 10)}
+	if err := offer(resp, xds.KeysName, view.Keys, &s.keysVersion); err != nil {
+		return nil, err
 	}
-	for _, denial := range view.Denials {
-		offer(xds.DenialName(denial), "1", nil)
+	if err := offer(resp, xds.NodeName, view.Node, &s.nodeVersion); err != nil {
+		return nil, err
+	}
+	for _, name := range sortedNames(view.Denied) {
+		if had[name] != xds.DenialVersion {
+			resp.Resources = append(resp.Resources, newResource(name, xds.DenialVersion, nil))
+		}
+		delete(had, name)
+	}
+	for _, d := range view.Lifted {
+		resp.RemovedResources = append(resp.RemovedResources, xds.DenialName(d))
 	}
 	for name := range had {
-		if _, kept := has[name]; !kept && strings.HasPrefix(name, xds.DenialPrefix) {
+		if strings.HasPrefix(name, xds.DenialPrefix) {
 			resp.RemovedResources = append(resp.RemovedResources, name)
 		}
 	}
 	slices.Sort(resp.RemovedResources)
-	return has, nil
+	body, err := json.Marshal(beat)
+	resp.Resources = append(resp.Resources, newResource(xds.HeartbeatName, resp.GetSystemVersionInfo(), body))
+	return resp, err
+}
+
+// offer adds a resource to resp, unless it is nil or has the version that the sidecar has.
+func offer[T any](resp *discovery.DeltaDiscoveryResponse, name string, resource *T, has *string) error {
+	if resource == nil {
+		return nil
+	}
+	body, err := json.Marshal(resource, json.Deterministic(true))
+	if err != nil {
+		return err
+	}
+	sum := sha256.Sum256(body)
+	if version := hex.EncodeToString(sum[:16]); version != *has {
+		*has, resp.Resources = version, append(resp.Resources, newResource(name, version, body))
+	}
+	return nil
+}
+
+// sortedNames are in an order that tells nothing of the denials that are left out.
+func sortedNames(denials []wire.Denial) (names []string) {
+	for _, d := range denials {
+		names = append(names, xds.DenialName(d))
+	}
+	slices.Sort(names)
+	return names
 }
 
 func newResource(name, version string, body []byte) *discovery.Resource {

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/server/delta/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -23,16 +21,21 @@ import (
 // A conversation is both the gateway and the stream of one session.
 type conversation struct {
 	grpc.ServerStream
+	ctx      context.Context
 	requests chan *discovery.DeltaDiscoveryRequest
 	revision uint64
 	nonce    string
 	told     []string
 }
 
-func (c *conversation) View(identity.Peer) View   { return View{Revision: c.revision} }
+func (c *conversation) Follow(identity.Peer) func() View {
+	return func() View { return View{Revision: c.revision} }
+}
+
+func (c *conversation) Admits(identity.Peer) bool { return true }
 func (c *conversation) Check(identity.Peer) error { return nil }
 func (c *conversation) Age() time.Duration        { return 0 }
-func (c *conversation) Context() context.Context  { return context.Background() }
+func (c *conversation) Context() context.Context  { return c.ctx }
 
 func (c *conversation) Acknowledged(_ identity.Peer, _ string, revision uint64) {
 	c.told = append(c.told, fmt.Sprint("acknowledged ", revision))
@@ -55,12 +58,12 @@ func (c *conversation) Recv() (*discovery.DeltaDiscoveryRequest, error) {
 }
 
 func TestOnlyASidecarsTrueAcknowledgementCounts(t *testing.T) {
-	for boot, want := range map[string][]string{"boot": {"resumed 4", "acknowledged 5", "acknowledged 8"}, "": nil} {
+	for boot, want := range map[string][]string{"boot": {"resumed 4", "acknowledged 5", "acknowledged 7"}, "": nil} {
 		synctest.Test(t, func(t *testing.T) {
-			c := &conversation{requests: make(chan *discovery.DeltaDiscoveryRequest), revision: 5}
-			s := &session{source: c, boot: boot}
-			s.mark(true)
-			go func() { _ = delta.NewServer(t.Context(), s, nil).DeltaStreamHandler(c, resource.AnyType) }()
+			c := &conversation{ctx: t.Context(), requests: make(chan *discovery.DeltaDiscoveryRequest), revision: 5}
+			s := newSession(c, identity.Peer{})
+			s.boot = boot
+			go func() { _ = s.serve(c) }()
 			defer close(c.requests)
 			send := func(request *discovery.DeltaDiscoveryRequest) {
 				request.TypeUrl = xds.TypeURL
@@ -69,8 +72,7 @@ func TestOnlyASidecarsTrueAcknowledgementCounts(t *testing.T) {
 			}
 			revise := func() {
 				c.revision++
-				s.mark(true)
-				s.flush()
+				s.wake()
 				synctest.Wait()
 			}
 
@@ -79,7 +81,6 @@ func TestOnlyASidecarsTrueAcknowledgementCounts(t *testing.T) {
 			send(&discovery.DeltaDiscoveryRequest{ResponseNonce: first})
 			revise()
 			send(&discovery.DeltaDiscoveryRequest{ResponseNonce: first})
-			revise()
 			send(&discovery.DeltaDiscoveryRequest{ResponseNonce: c.nonce, ErrorDetail: status.New(codes.InvalidArgument, "no").Proto()})
 			revise()
 			send(&discovery.DeltaDiscoveryRequest{ResponseNonce: c.nonce})
