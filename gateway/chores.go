@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"irca/gateway/evidence"
 	xdsserver "irca/xds/server"
 )
 
@@ -27,6 +28,7 @@ func (g *gateway) chores(ctx context.Context) []chore {
 		{name: "pace the garbage collector", every: time.Second, run: paceCollector},
 		{name: "rotate keys", every: time.Minute, run: g.rotateIfDue},
 		{name: "prune the mirrors of audit logs", every: g.mirrors.PruneInterval(), run: g.mirrors.Prune},
+		{name: "index the audit logs", every: evidence.TendInterval, run: func() error { return g.mirrors.Tend(ctx) }},
 		{name: "announce calls that wait for approval", every: time.Second / 2, run: func() error { return g.approvals.Announce(ctx) }},
 		{name: "drop expired approvals", every: 5 * time.Second, run: g.approvals.Prune},
 		{name: "forget departed instances", every: min(g.SVIDLifetime, time.Minute), run: g.forgetDeparted},
