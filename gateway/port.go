@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"irca/identity"
+	"irca/internal/hop"
 	xdsserver "irca/xds/server"
 )
 
@@ -46,7 +47,7 @@ func openPort(ctx context.Context, listener net.Listener, config *tls.Config, lo
 				logger.Warn("could not accept a connection", "error", err)
 				time.Sleep(100 * time.Millisecond)
 			default:
-				go p.route(ctx, tls.Server(conn, config), logger)
+				go p.route(ctx, tls.Server(hop.Quick(conn), config), logger)
 			}
 		}
 	}()
