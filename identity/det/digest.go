@@ -23,7 +23,7 @@ func NewSalt() Salt {
 
 // ParseSalt parses the result of Salt.String.
 func ParseSalt(s string) (Salt, error) {
-	if salt := decodeBase64(s); len(salt) == len(Salt{}) {
+	if salt := decodeBase64(s, nil); len(salt) == len(Salt{}) {
 		return Salt(salt), nil
 	}
 	return Salt{}, errors.New("det: a salt must be 16 bytes in base64url without padding")

@@ -75,7 +75,7 @@ func (s *Signer) Sign(c *Claims) (string, error) {
 		return "", fmt.Errorf("det: %w", err)
 	}
 	t := parts{payload: payload, footer: s.footer}
-	t.signature = ed25519.Sign(s.key, t.signedBytes())
+	t.signature = ed25519.Sign(s.key, t.signedBytes(nil))
 	token := t.token()
 	if len(token) > MaxTokenLength {
 		return "", errTooLong
@@ -86,7 +86,7 @@ func (s *Signer) Sign(c *Claims) (string, error) {
 // Inspect returns a token's claims, as JSON, and the id of its key. It verifies
 // nothing, so the result is only for display.
 func Inspect(token string) (claims []byte, keyID string, err error) {
-	t, err := split(token)
+	t, err := split(token, nil)
 	if err != nil {
 		return nil, "", err
 	}
@@ -103,13 +103,15 @@ func Inspect(token string) (claims []byte, keyID string, err error) {
 // parts are the decoded, unverified parts of a token.
 type parts struct{ payload, signature, footer []byte }
 
-func split(token string) (parts, error) {
+// split decodes a token into room, or into new memory if that is too small.
+func split(token string, room []byte) (parts, error) {
 	if len(token) > MaxTokenLength {
 		return parts{}, errTooLong
 	}
 	rest, isV4 := strings.CutPrefix(token, tokenPrefix)
 	encodedBody, encodedFooter, _ := strings.Cut(rest, ".")
-	body, footer := decodeBase64(encodedBody), decodeBase64(encodedFooter)
+	body := decodeBase64(encodedBody, room)
+	footer := decodeBase64(encodedFooter, body[len(body):])
 	end := len(body) - ed25519.SignatureSize
 	if !isV4 || end < 0 || len(footer) == 0 {
 		return parts{}, errNotToken
@@ -125,9 +127,9 @@ func (t parts) token() string {
 // signedBytes returns PASETO's pre-authentication encoding of the token, whose last piece
 // is the empty implicit assertion. go-paseto neither signs nor verifies without decoding the
 // claims, which is slow and hides duplicates, so it serves as the tests' second opinion.
-func (t parts) signedBytes() []byte {
+func (t parts) signedBytes(room []byte) []byte {
 	pieces := [][]byte{[]byte(tokenPrefix), t.payload, t.footer, nil}
-	signed := make([]byte, 0, 8*(1+len(pieces))+len(tokenPrefix)+len(t.payload)+len(t.footer))
+	signed := slices.Grow(room[:0], 8*(1+len(pieces))+len(tokenPrefix)+len(t.payload)+len(t.footer))
 	signed = binary.LittleEndian.AppendUint64(signed, uint64(len(pieces)))
 	for _, piece := range pieces {
 		signed = append(binary.LittleEndian.AppendUint64(signed, uint64(len(piece))), piece...)
@@ -137,8 +139,8 @@ func (t parts) signedBytes() []byte {
 
 // decodeBase64 returns nil unless text is the one spelling of its bytes. Even
 // the strict decoder skips line breaks, which the length gives away.
-func decodeBase64(text string) []byte {
-	data, err := base64url.DecodeString(text)
+func decodeBase64(text string, room []byte) []byte {
+	data, err := base64url.AppendDecode(room[:0], []byte(text))
 	if err != nil || base64url.EncodedLen(len(data)) != len(text) {
 		return nil
 	}

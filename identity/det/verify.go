@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"sync"
 
 	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
 
@@ -39,7 +40,9 @@ func NewKeys(keys ...ed25519.PublicKey) (Keys, error) {
 // Verify checks a token's signature and the form of its claims. The caller
 // still has to check what they say, starting with CheckTime.
 func (k Keys) Verify(token string) (*Claims, error) {
-	t, err := split(token)
+	check := spareChecks.Get().(*signatureCheck)
+	defer spareChecks.Put(check)
+	t, err := split(token, check.room[0][:])
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +50,7 @@ func (k Keys) Verify(token string) (*Claims, error) {
 	if !known {
 		return nil, errors.New("det: the token does not name a known key")
 	}
-	check := &signatureCheck{key: key, message: t.signedBytes(), signature: t.signature}
+	check.key, check.message, check.signature, check.good = key, t.signedBytes(check.room[1][:]), t.signature, false
 	if k.checks.Do(check); !check.good {
 		return nil, errors.New("det: bad signature")
 	}
@@ -62,7 +65,14 @@ type signatureCheck struct {
 	key                *voi.ExpandedPublicKey
 	message, signature []byte
 	good               bool
+
+	room [2][1536]byte // for a usual token's parts, and for its message
 }
+
+var (
+	spareChecks    = sync.Pool{New: func() any { return new(signatureCheck) }}
+	spareVerifiers = sync.Pool{New: func() any { return voi.NewBatchVerifier() }}
+)
 
 func checkSignatures(checks []*signatureCheck) {
 	if len(checks) < minBatch {
@@ -71,7 +81,8 @@ func checkSignatures(checks []*signatureCheck) {
 		}
 		return
 	}
-	verifier := voi.NewBatchVerifierWithCapacity(len(checks))
+	verifier := spareVerifiers.Get().(*voi.BatchVerifier).Reset()
+	defer spareVerifiers.Put(verifier)
 	for _, c := range checks {
 		verifier.AddExpanded(c.key, c.message, c.signature)
 	}

@@ -21,7 +21,7 @@ func TestSignaturesFareAsInGoPasetoWhateverTheirCompany(t *testing.T) {
 			for range size {
 				signer, claims := byte(1+random.IntN(2)), testClaims()
 				claims.Revision = random.Uint64()
-				p := must(split(must(NewSigner(testKey(signer)).Sign(claims))))
+				p := must(split(must(NewSigner(testKey(signer)).Sign(claims)), nil))
 				if random.Float64() < damaged {
 					switch random.IntN(3) {
 					case 0:
@@ -29,10 +29,10 @@ func TestSignaturesFareAsInGoPasetoWhateverTheirCompany(t *testing.T) {
 					case 1:
 						p.payload[random.IntN(len(p.payload))] ^= 1 << random.IntN(8)
 					default:
-						p.signature = ed25519.Sign(testKey(3-signer), p.signedBytes())
+						p.signature = ed25519.Sign(testKey(3-signer), p.signedBytes(nil))
 					}
 				}
-				checks = append(checks, &signatureCheck{key: keys.byFooter[string(p.footer)], message: p.signedBytes(), signature: p.signature})
+				checks = append(checks, &signatureCheck{key: keys.byFooter[string(p.footer)], message: p.signedBytes(nil), signature: p.signature})
 				want = append(want, goPasetoAccepts(publicKey(signer), p))
 			}
 			checkSignatures(checks)
