@@ -9,7 +9,8 @@ import (
 
 const (
 	// MaxSize is the most items in one batch.
-	MaxSize = 64
+	MaxSize   = 64
+	maxYields = 4
 	// maxRest is the most items that go alone after yields that gathered nobody.
 	// A yield wakes an idle thread, which a quiet process should seldom pay for.
 	maxRest = 63
@@ -54,9 +55,23 @@ func (g *Group[T]) Do(item T) {
 	g.open = r
 	g.mu.Unlock()
 
-	runtime.Gosched()
+	g.gather(r)
+	g.run(r.items)
+}
 
+// gather yields for as long as that brings company, and closes the round.
+func (g *Group[T]) gather(r *round[T]) {
 	g.mu.Lock()
+	defer g.mu.Unlock()
+	for range maxYields {
+		had := len(r.items)
+		g.mu.Unlock()
+		runtime.Gosched()
+		g.mu.Lock()
+		if len(r.items) == had {
+			break
+		}
+	}
 	if g.open == r {
 		g.open = nil
 	}
@@ -65,6 +80,4 @@ func (g *Group[T]) Do(item T) {
 	} else {
 		g.rest = 0
 	}
-	g.mu.Unlock()
-	g.run(r.items)
 }

@@ -105,7 +105,7 @@ func (c *Conn) serve() {
 		c.linger()
 		return
 	}
-	c.in = bufio.NewReaderSize(c.stream, smallBuffer)
+	c.in = bufio.NewReaderSize(c.stream, c.server.config.IdleBuffer)
 	for c.awaitRequest() && c.exchange() {
 		c.idle.Store(true)
 	}

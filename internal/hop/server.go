@@ -45,6 +45,8 @@ type ServerConfig struct {
 	TLS *tls.Config
 	// MaxBody bounds a request's body. The default is 4 MiB.
 	MaxBody int
+	// IdleBuffer is all that a connection holds between requests. Most should fit in it. The default is 4 KiB.
+	IdleBuffer int
 	// TooLarge answers a body past MaxBody. The default is status 413.
 	TooLarge func() *Response
 	// Screen, if set, sees a request whose body is large or of unknown size before
@@ -75,6 +77,7 @@ type Server struct {
 // NewServer returns a server that is not listening yet.
 func NewServer(config ServerConfig) *Server {
 	config.MaxBody = cmp.Or(max(config.MaxBody, 0), defaultMaxBody)
+	config.IdleBuffer = cmp.Or(config.IdleBuffer, smallBuffer)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	if config.TooLarge == nil {
 		config.TooLarge = func() *Response { return plain(http.StatusRequestEntityTooLarge) }
