@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"irca/internal/resident"
 	"irca/sidecar"
 	"irca/sidecar/chain"
 	"irca/sidecar/egress"
@@ -45,7 +46,10 @@ Kubernetes or SPIRE vouches for the node; later ones need no token.`,
 		if err != nil {
 			return err
 		}
-		return sidecar.Run(cmd.Context(), config)
+		return resident.Serve(func(started func()) error {
+			config.Ready = func(sidecar.Addresses) { started() }
+			return sidecar.Run(cmd.Context(), config)
+		})
 	}
 	return cmd
 }
