@@ -75,7 +75,7 @@ func (f *finder) shelves() []*search.Shelf {
 func (f *finder) run(ctx context.Context) {
 	var indexing sync.WaitGroup
 	defer indexing.Wait()
-	indexing.Go(func() { f.shelves() })
+	indexing.Go(func() { f.registry.Index(f.state.Current().Policy) })
 	if f.index != nil {
 		f.index.Run(ctx)
 	}

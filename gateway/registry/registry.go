@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
 
 	"irca/gateway/store"
 	"irca/identity"
@@ -48,22 +50,41 @@ func Open(s *store.Store, now func() time.Time) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes := map[string]*node{}
+	ofNode := map[string][]store.Instance{}
 	for name := range pins {
-		nodes[name] = &node{name: name, pins: pins[name]}
+		ofNode[name] = nil
 	}
 	for _, each := range stored {
-		n := cmp.Or(nodes[each.Node], &node{name: each.Node})
-		i, err := loadInstance(each, n, now())
-		if err != nil {
-			return nil, fmt.Errorf("stored instance %s of %s: %w", each.ID, each.Node, err)
-		}
-		nodes[each.Node] = n.with(i)
+		ofNode[each.Node] = append(ofNode[each.Node], each)
 	}
-	sorted := slices.SortedFunc(maps.Values(nodes), func(a, b *node) int { return cmp.Compare(a.name, b.name) })
+	var sorted []*node
+	for _, name := range slices.Sorted(maps.Keys(ofNode)) {
+		sorted = append(sorted, &node{name: name, pins: pins[name]})
+	}
+	if err := onEveryCore(sorted, func(n *node) error {
+		for _, each := range ofNode[n.name] {
+			i, err := loadInstance(each, n, now())
+			if err != nil {
+				return fmt.Errorf("stored instance %s of %s: %w", each.ID, each.Node, err)
+			}
+			n.instances = n.with(i).instances
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
 	r := &Registry{store: s, now: now, swept: map[[2]string]bool{}, kept: map[string]keptNode{}}
 	r.nodes.Store(&sorted)
 	return r, nil
+}
+
+func onEveryCore(nodes []*node, job func(*node) error) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, n := range nodes {
+		group.Go(func() error { return job(n) })
+	}
+	return group.Wait()
 }
 
 func loadInstance(stored store.Instance, of *node, now time.Time) (*instance, error) {

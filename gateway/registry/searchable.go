@@ -57,6 +57,11 @@ func (n *node) newStock(all []*Offer) *stock {
 // index does now what the first search of n under p would have to wait for.
 func (n *node) index(p *policy.Policy) *search.Shelf { return n.under(p).stock.shelf() }
 
+// Index does now, on every core, what the first search under p would have to wait for.
+func (r *Registry) Index(p *policy.Policy) {
+	_ = onEveryCore(*r.nodes.Load(), func(n *node) error { n.index(p); return nil })
+}
+
 // Shelf returns what searches can find at a node.
 func (r *Registry) Shelf(p *policy.Policy, node string) *search.Shelf { return r.node(node).index(p) }
 

@@ -83,11 +83,15 @@ func newFacet(card Card) facet {
 		slices.Repeat(name, nameWeight), prose, subjects(card.Parameters...), subjects(card.Details...),
 		setOf(subjects(card.Title)), setOf(subjects(card.Tags...)), setOf(subjects(card.Examples...)),
 	)
+	slices.Sort(all)
 	f := facet{terms: setOf(all), length: len(all), name: setOf(name), prose: setOf(prose)}
 	f.nameFit, f.credit = f.name.shareIn(f.prose), credit(described, len(prose), len(f.prose))
 	f.counts = make([]uint8, len(f.terms))
+	i := 0
 	for _, t := range all {
-		i, _ := slices.BinarySearch(f.terms, t)
+		if t != f.terms[i] {
+			i++
+		}
 		f.counts[i] = min(f.counts[i], 254) + 1
 	}
 	return f

@@ -39,6 +39,7 @@ func tokenise(size int, texts ...string) []term {
 }
 
 func appendTerms(terms []term, words []string) []term {
+	terms = slices.Grow(terms, len(words))
 	for _, word := range words {
 		if !isStopWord(word) {
 			terms = append(terms, newTerm(stem(word)))
@@ -51,27 +52,29 @@ func appendTerms(terms []term, words []string) []term {
 // case and accents. Scripts that are written without spaces give each pair of
 // neighbouring characters.
 func words(text string) []string {
-	runes := []rune(norm.NFC.String(strings.Map(dropAccent, norm.NFKD.String(text))))
 	fold := strings.ToLower
 	if !isASCII(text) {
-		fold = cases.Fold().String
+		text, fold = norm.NFC.String(strings.Map(dropAccent, norm.NFKD.String(text))), cases.Fold().String
 	}
-	var words []string
-	for start, end := 0, 0; start < len(runes); start = end {
-		for end++; end < len(runes) && kindOf(runes[end]) == kindOf(runes[start]); {
-			end++
+	words := make([]string, 0, len(text)/5)
+	for text != "" {
+		first, size := utf8.DecodeRuneInString(text)
+		kind, word := kindOf(first), text
+		for i, r := range text[size:] {
+			if kindOf(r) != kind {
+				word = text[:size+i]
+				break
+			}
 		}
-		word := runes[start:end]
-		switch kindOf(word[0]) {
+		switch text = text[len(word):]; kind {
 		case letter, digit:
 			// The whole stays beside its parts, so that "github" finds "GitHub".
-			words = append(words, fold(string(word)))
-			if parts := splitCase(word); len(parts) > 1 {
-				for _, part := range parts {
-					words = append(words, fold(part))
-				}
+			words = append(words, fold(word))
+			for _, part := range splitCase(word) {
+				words = append(words, fold(part))
 			}
 		case unspaced:
+			word := []rune(word)
 			for i, r := range word {
 				// One Han character can be a word by itself.
 				if len(word) == 1 || unicode.Is(unicode.Han, r) {
@@ -94,7 +97,11 @@ func isASCII(text string) bool {
 func spaced(name string) string {
 	var parts []string
 	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return kindOf(r) == separator }) {
-		parts = append(parts, splitCase([]rune(word))...)
+		if split := splitCase(word); split != nil {
+			parts = append(parts, split...)
+		} else {
+			parts = append(parts, word)
+		}
 	}
 	return strings.Join(parts, " ")
 }
@@ -126,17 +133,23 @@ func kindOf(r rune) kind {
 	switch {
 	case unicode.IsDigit(r):
 		return digit
-	case !unicode.IsLetter(r) && !unicode.IsMark(r) || unicode.Is(unicode.Variation_Selector, r):
+	case r <= unicode.MaxLatin1 && unicode.IsLetter(r):
+		return letter
+	case r <= unicode.MaxLatin1, !unicode.IsLetter(r) && !unicode.IsMark(r), unicode.Is(unicode.Variation_Selector, r):
 		return separator
 	// Korean has spaces, but joins its particles to the word before them.
-	case r > unicode.MaxLatin1 && (r == 'ー' || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)):
+	case r == 'ー', unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai):
 		return unspaced
 	}
 	return letter
 }
 
-// splitCase splits word at its changes of case, as in get|HTTP|Status.
-func splitCase(word []rune) []string {
+// splitCase splits word at its changes of case, as in get|HTTP|Status. It returns nil if there is none.
+func splitCase(text string) []string {
+	if strings.LastIndexFunc(text, unicode.IsUpper) <= 0 {
+		return nil
+	}
+	word := []rune(text)
 	lowerAt := func(i int) bool { return i < len(word) && unicode.IsLower(word[i]) }
 	var parts []string
 	start := 0
@@ -147,6 +160,9 @@ func splitCase(word []rune) []string {
 			parts = append(parts, string(word[start:i]))
 			start = i
 		}
+	}
+	if start == 0 {
+		return nil
 	}
 	return append(parts, string(word[start:]))
 }
