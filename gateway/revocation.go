@@ -1,8 +1,8 @@
 package gateway
 
 import (
+	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -127,30 +127,19 @@ func (g *gateway) inUse(s *state.Snapshot, d wire.Denial) bool {
 		_, ok := s.Policy.Operator(d.Name)
 		return ok
 	}
-	return d.Kind == wire.KindDET || d.Kind == wire.KindInstance || slices.ContainsFunc(g.registry.Status(s), func(n wire.NodeStatus) bool {
-		switch d.Kind {
-		case wire.KindNode:
-			return n.Name == d.Name
-		case wire.KindCapability:
-			return slices.ContainsFunc(n.Capabilities, func(c wire.CapabilityStatus) bool { return n.Name+"/"+c.Name == d.Name })
-		}
-		return policy.Grant{Tenant: n.Tenant, Channels: n.Channels, Roles: n.Roles}.Holds(d)
-	})
+	return d.Kind == wire.KindDET || d.Kind == wire.KindInstance || g.registry.InUse(s.Policy, d)
 }
 
 // awaitInstances fills in who has acknowledged a change, once all have or the wait is over.
 func (g *gateway) awaitInstances(r *request, change *wire.Change, wait wire.Wait) *wire.Change {
-	timeout := time.After(time.Duration(min(wait.WaitMillis, wire.MaxWait.Milliseconds())) * time.Millisecond)
-	for {
-		if change.Acknowledged, change.Behind = g.registry.Progress(change.Revision); len(change.Behind) == 0 {
-			return change
-		}
+	ctx, cancel := context.WithTimeout(r.ctx, time.Duration(min(wait.WaitMillis, wire.MaxWait.Milliseconds()))*time.Millisecond)
+	defer cancel()
+	for pause := time.Millisecond; ctx.Err() == nil && !g.registry.Enforced(change.Revision); pause = min(2*pause, 16*time.Millisecond) {
 		select {
-		case <-time.After(5 * time.Millisecond):
-		case <-timeout:
-			return change
-		case <-r.ctx.Done():
-			return change
+		case <-time.After(pause):
+		case <-ctx.Done():
 		}
 	}
+	change.Acknowledged, change.Behind = g.registry.Progress(change.Revision)
+	return change
 }

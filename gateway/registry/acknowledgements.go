@@ -1,6 +1,11 @@
 package registry
 
-import "irca/identity/det"
+import (
+	"slices"
+	"time"
+
+	"irca/identity/det"
+)
 
 // stillMatters is how long a silent instance may hold DETs that it would honour.
 const stillMatters = 2 * det.Lifetime
@@ -11,7 +16,7 @@ func (r *Registry) Progress(revision uint64) (acknowledged int, behind []string)
 	for _, n := range *r.nodes.Load() {
 		for _, i := range n.instances {
 			switch s := i.presence.Load(); {
-			case s.left || now.Sub(s.at) > stillMatters:
+			case !s.matters(now):
 			case s.revision >= revision:
 				acknowledged++
 			default:
@@ -21,3 +26,15 @@ func (r *Registry) Progress(revision uint64) (acknowledged int, behind []string)
 	}
 	return acknowledged, behind
 }
+
+// Enforced reports whether Progress would name nobody, and is quick while it would name many.
+func (r *Registry) Enforced(revision uint64) bool {
+	now := r.now()
+	isBehind := func(i *instance) bool {
+		s := i.presence.Load()
+		return s.matters(now) && s.revision < revision
+	}
+	return !slices.ContainsFunc(*r.nodes.Load(), func(n *node) bool { return slices.ContainsFunc(n.instances, isBehind) })
+}
+
+func (s *sign) matters(now time.Time) bool { return !s.left && now.Sub(s.at) <= stillMatters }

@@ -2,9 +2,11 @@ package registry
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"irca/gateway/state"
+	"irca/internal/policy"
 	"irca/internal/wire"
 )
 
@@ -36,6 +38,21 @@ func (r *Registry) Status(s *state.Snapshot) []wire.NodeStatus {
 		nodes = append(nodes, status)
 	}
 	return nodes
+}
+
+// InUse reports whether a denial names a node that has enrolled, or a capability, tenant, channel or role of one.
+func (r *Registry) InUse(p *policy.Policy, d wire.Denial) bool {
+	switch d.Kind {
+	case wire.KindNode:
+		return r.find(d.Name) != nil
+	case wire.KindCapability:
+		node, name, _ := strings.Cut(d.Name, "/")
+		return len(named(r.node(node).offers(p), name)) > 0
+	}
+	return slices.ContainsFunc(*r.nodes.Load(), func(n *node) bool {
+		rules, ok := p.Node(n.name)
+		return ok && rules.Grant.Holds(d)
+	})
 }
 
 func instanceState(s *state.Snapshot, n *node, i *instance, now time.Time) string {
