@@ -80,13 +80,16 @@ func BenchmarkFleet(b *testing.B) {
 	goals.print()
 }
 
+func cpuOf(b *testing.B, p process) time.Duration {
+	used, err := p.cpu()
+	must(b, err)
+	return used
+}
+
 func cpuOver(b *testing.B, p process, work func()) time.Duration {
-	before, err := p.cpu()
-	must(b, err)
+	before := cpuOf(b, p)
 	work()
-	after, err := p.cpu()
-	must(b, err)
-	return after - before
+	return cpuOf(b, p) - before
 }
 
 // twoBatches writes a node's log, and returns it in the two halves in which it would be shipped.

@@ -25,7 +25,7 @@ func BenchmarkAuthorize(b *testing.B) {
 		s, asked := startShop(b, upstream), 0
 		subjects = append(subjects, subject{
 			k.name, []process{measured("gateway", s.Gateway)}, connect(b, busy, s.Address, s.Enrol("agent").TLS()),
-			each(func(i int) call { asked++; return authorization(b, k, i) }),
+			each(func(i int) call { asked++; return authorization(b, askFor(k, i)) }),
 		})
 		recounts = append(recounts, func() {
 			if recorded := grants(b, s.Data); recorded != asked {
@@ -54,9 +54,12 @@ func BenchmarkAuthorize(b *testing.B) {
 	goals.print()
 }
 
+func askFor(k kind, i int) wire.AuthorizeRequest {
+	return wire.AuthorizeRequest{Capability: "shop/" + k.tool, ParamsDigest: det.Digest(det.NewSalt(), []byte(order(i, oneItem)))}
+}
+
 // authorization asks for a DET, which must be for the digest that was sent.
-func authorization(b *testing.B, k kind, i int) call {
-	ask := wire.AuthorizeRequest{Capability: "shop/" + k.tool, ParamsDigest: det.Digest(det.NewSalt(), []byte(order(i, oneItem)))}
+func authorization(b *testing.B, ask wire.AuthorizeRequest) call {
 	body, err := json.Marshal(ask)
 	must(b, err)
 	return newCall(wire.PathAuthorize, meshtest.Request{Header: http.Header{"Content-Type": {mcp.JSON}}, Body: string(body)}, func(answer []byte) bool {

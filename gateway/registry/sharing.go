@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"time"
 
 	"irca/gateway/store"
 	"irca/internal/wire"
 )
+
+// rollCallInterval is how often a gateway sends all its signs, which bounds how many a gateway that starts has to read.
+const rollCallInterval = 15 * time.Second
 
 // sharing is what a registry needs when other gateways have the same store.
 type sharing struct {
@@ -16,6 +20,10 @@ type sharing struct {
 	cursor   store.Cursor // guarded by the registry's mu
 	repinned func(node string)
 	urgent   func()
+
+	// SendSigns' alone:
+	roll     map[[2]string]sign // the latest from each instance
+	rollCall time.Time          // when that was last sent
 
 	mu     sync.Mutex         // guards the rest
 	unsent map[[2]string]sign // by node and id
@@ -25,7 +33,7 @@ type sharing struct {
 // Share must be called before the registry of a shared store is used. Sync calls repinned
 // for a node whose pins another gateway has moved, and urgent asks for a SendSigns.
 func (r *Registry) Share(repinned func(node string), urgent func()) {
-	r.sharing = &sharing{gateway: wire.NewID(), repinned: repinned, urgent: urgent, unsent: map[[2]string]sign{}}
+	r.sharing = &sharing{gateway: wire.NewID(), repinned: repinned, urgent: urgent, roll: map[[2]string]sign{}, unsent: map[[2]string]sign{}}
 }
 
 // note makes s the latest sign from an instance of node, here and soon at the other gateways.
@@ -51,19 +59,24 @@ func (r *Registry) SendSigns() error {
 	unsent, isNews := sh.unsent, sh.isNews
 	sh.unsent, sh.isNews = map[[2]string]sign{}, false
 	sh.mu.Unlock()
+	maps.Copy(sh.roll, unsent)
+	now := r.now()
+	batch := store.SignBatch{Urgent: isNews, RollCall: now.Sub(sh.rollCall) >= rollCallInterval}
+	if batch.RollCall {
+		maps.DeleteFunc(sh.roll, func(_ [2]string, s sign) bool { return now.Sub(s.at) > store.KeepSigns })
+		unsent = sh.roll
+	}
 	if len(unsent) == 0 {
 		return nil
 	}
-	var signs []store.Sign
 	for of, s := range unsent {
-		signs = append(signs, store.Sign{Node: of[0], Instance: of[1], Boot: s.boot, Revision: s.revision, Left: s.left, Age: r.now().Sub(s.at)})
+		batch.Signs = append(batch.Signs, store.Sign{Node: of[0], Instance: of[1], Boot: s.boot, Revision: s.revision, Left: s.left, Age: now.Sub(s.at)})
 	}
-	err := r.store.ShareSigns(sh.gateway, signs, isNews)
+	err := r.store.ShareSigns(sh.gateway, batch)
 	if err != nil {
-		sh.mu.Lock()
-		defer sh.mu.Unlock()
-		maps.Copy(unsent, sh.unsent)
-		sh.unsent = unsent
+		sh.rollCall = time.Time{} // so that the next batch has these too
+	} else if batch.RollCall {
+		sh.rollCall = now
 	}
 	return err
 }
@@ -75,6 +88,7 @@ func (r *Registry) Sync() error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	read := r.now() // before, so that no sign seems younger than it is
 	news, err := r.store.News(r.sharing.gateway, r.sharing.cursor)
 	r.sharing.cursor = store.Cursor{} // after a failure, the database may be a standby that counts from further back
 	if err != nil {
@@ -90,7 +104,7 @@ func (r *Registry) Sync() error {
 			r.add(s.Node, s.Instance)
 		}
 		if i := r.node(s.Node).instance(s.Instance); i != nil {
-			i.presence.merge(sign{at: r.now().Add(-s.Age), boot: s.Boot, revision: s.Revision, left: s.Left})
+			i.presence.merge(sign{at: read.Add(-s.Age), boot: s.Boot, revision: s.Revision, left: s.Left})
 		}
 	}
 	r.sharing.cursor = news.Next

@@ -43,6 +43,9 @@ type KeyUse struct {
 // made for it is known to have had no effect.
 func (s *Store) Place(use KeyUse, now time.Time) (placed Placement, err error) {
 	err = s.writeUnder(string(use.Key), func(tx transaction) (err error) {
+		if placed, err = use.propose(tx, now); err != nil || placed != (Placement{}) { // as most keys are new
+			return err
+		}
 		if _, err := tx.Exec(`DELETE FROM placements WHERE key = ? AND (expires < ? OR decision = ? AND decision != '')`, use.Key, now.Unix(), use.Unused); err != nil {
 			return err
 		}
@@ -53,21 +56,26 @@ func (s *Store) Place(use KeyUse, now time.Time) (placed Placement, err error) {
 			_, err := tx.Exec(`UPDATE placements SET decision = '' WHERE key = ?`, use.Key)
 			return err
 		}
-		if placed = use.Proposed; placed == (Placement{}) {
-			return nil
-		}
-		var count int
-		if err := tx.QueryRow(`SELECT coalesce(sum(count), 0) FROM placement_counts WHERE caller = ?`, use.Caller).Scan(&count); err != nil {
-			return err
-		}
-		if count >= MaxPlacements {
+		if placed, err = use.propose(tx, now); err == nil && placed != use.Proposed {
 			return ErrTooManyKeys
 		}
-		_, err = tx.Exec(`INSERT INTO placements VALUES (?, ?, ?, ?, ?, ?)`,
-			use.Key, use.Caller, placed.Instance, placed.Boot, use.Decision, now.Add(PlacementLifetime).Unix())
 		return err
 	})
 	return placed, err
+}
+
+// propose puts a key where it is proposed. It returns nowhere if the key has a place, or its caller has no room.
+func (use KeyUse) propose(tx transaction, now time.Time) (Placement, error) {
+	if use.Proposed == (Placement{}) {
+		return Placement{}, nil
+	}
+	added, err := tx.Exec(`INSERT INTO placements SELECT ?, ?, ?, ?, ?, ?
+		WHERE (SELECT coalesce(sum(count), 0) FROM placement_counts WHERE caller = ?) < ? ON CONFLICT (key) DO NOTHING`,
+		use.Key, use.Caller, use.Proposed.Instance, use.Proposed.Boot, use.Decision, now.Add(PlacementLifetime).Unix(), use.Caller, MaxPlacements)
+	if err != nil || added == 0 {
+		return Placement{}, err
+	}
+	return use.Proposed, nil
 }
 
 // A PastGrant is a decision that sent a key to an instance.

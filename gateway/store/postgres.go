@@ -104,7 +104,7 @@ CREATE INDEX signs_in_order ON signs (change);
 
 CREATE TABLE notes (key BYTEA PRIMARY KEY, value BYTEA NOT NULL, expires BIGINT NOT NULL);
 CREATE TABLE policy_files (hash BYTEA PRIMARY KEY);
-` + questionTables, editTable}
+` + questionTables, editTable, signTable}
 
 // A Database says where a shared store is.
 type Database struct {

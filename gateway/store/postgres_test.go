@@ -78,13 +78,22 @@ func TestSharedStore(t *testing.T) {
 	})
 
 	t.Run("news is read once", func(t *testing.T) {
-		check(t, a.ShareSigns("a", []Sign{{Node: "bank", Instance: "one", Boot: "\x00", Revision: 7, Age: time.Hour}}, true))
+		check(t, a.ShareSigns("a", SignBatch{Signs: []Sign{{Node: "bank", Instance: "one", Boot: "\x00", Revision: 7, Age: time.Hour}}, Urgent: true}))
 		news := must(b.News("b", Cursor{}))
 		if len(news.Nodes) != 1 || len(news.Nodes[0].Pins) != 1 || len(news.Signs) != 1 || news.Signs[0].Age.Round(time.Minute) != time.Hour {
 			t.Errorf("got %+v", news)
 		}
 		if again := must(b.News("b", news.Next)); len(again.Nodes)+len(again.Signs) > 0 {
 			t.Errorf("and then %+v", again)
+		}
+		roll := SignBatch{Signs: []Sign{{Instance: "one"}, {Instance: "two"}}, RollCall: true}
+		check(t, errors.Join(a.ShareSigns("c", SignBatch{Signs: roll.Signs[:1]}), a.ShareSigns("a", roll), a.Prune(now)))
+		if signs := must(b.News("b", Cursor{})).Signs; len(signs) != 3 {
+			t.Errorf("after a roll call: %+v", signs)
+		}
+		pgtest.Exec(t, url, `UPDATE signs SET sent = sent - interval '1 hour'`)
+		if signs := must(b.News("b", Cursor{})).Signs; signs[0].Age < time.Hour {
+			t.Errorf("signs do not age: %+v", signs)
 		}
 		check(t, a.Prune(now))
 		if len(must(b.News("b", Cursor{})).Signs) > 0 {

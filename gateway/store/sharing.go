@@ -12,9 +12,6 @@ import (
 
 // This file is how gateways work together. All of it but Alone needs a shared store.
 
-// keepSigns is longer than a silent instance is waited for.
-const keepSigns = 10 * time.Minute
-
 // Listen calls heard when the mesh, a node or an instance's standing may have
 // changed, until ctx ends or the connection fails.
 func (s *Store) Listen(ctx context.Context, heard func()) error {
@@ -27,39 +24,6 @@ func (s *Store) Alone(job string, do func() error) error {
 		return do()
 	}
 	return s.writeUnder("job "+job, func(transaction) error { return do() })
-}
-
-// A Sign is the latest sign of life that one gateway has from an instance.
-type Sign struct {
-	Node, Instance, Boot string
-	Revision             uint64
-	Left                 bool
-	Age                  time.Duration // and no time of day, so that the gateways' clocks need not agree
-}
-
-// ShareSigns stores a gateway's signs. With urgent, the others are told at once.
-func (s *Store) ShareSigns(gateway string, signs []Sign, urgent bool) error {
-	var (
-		instances, nodes []string
-		boots            [][]byte
-		revisions, ages  []int64
-		left             []bool
-	)
-	for _, sign := range signs {
-		instances, nodes, boots = append(instances, sign.Instance), append(nodes, sign.Node), append(boots, []byte(sign.Boot))
-		revisions, ages, left = append(revisions, int64(sign.Revision)), append(ages, sign.Age.Microseconds()), append(left, sign.Left)
-	}
-	return s.writeUnder("signs", func(tx transaction) error {
-		_, err := tx.Exec(`INSERT INTO signs SELECT ?::text, instance, node, boot, revision, exited, now() - age * interval '1 microsecond', nextval('changes')
-			FROM unnest(?::text[], ?::text[], ?::bytea[], ?::bigint[], ?::boolean[], ?::bigint[]) AS given (instance, node, boot, revision, exited, age)
-			ON CONFLICT (gateway, instance) DO UPDATE
-			SET boot = excluded.boot, revision = excluded.revision, exited = excluded.exited, seen = excluded.seen, change = excluded.change`,
-			gateway, instances, nodes, boots, revisions, left, ages)
-		if err == nil && urgent {
-			_, err = tx.Exec(`NOTIFY irca`)
-		}
-		return err
-	})
 }
 
 // A Cursor is how far a gateway has read the News. The zero Cursor reads all.
@@ -93,15 +57,8 @@ func (s *Store) News(gateway string, after Cursor) (news News, err error) {
 		if err != nil {
 			return err
 		}
-		return tx.Each(`SELECT node, instance, boot, revision, exited, clock_timestamp() - seen, change FROM signs
-			WHERE change > ? AND gateway != ? ORDER BY change`, func(row scanner) error {
-			var sign Sign
-			var boot []byte
-			err := row.Scan(&sign.Node, &sign.Instance, &boot, &sign.Revision, &sign.Left, &sign.Age, &news.Next.signs)
-			sign.Boot = string(boot)
-			news.Signs = append(news.Signs, sign)
-			return err
-		}, after.signs, gateway)
+		news.Signs, news.Next.signs, err = signsAfter(tx, gateway, after.signs)
+		return err
 	})
 	return news, err
 }
@@ -158,10 +115,7 @@ func (s *Store) EditNote(key string, edit func(old []byte) (value []byte, expire
 
 func (s *Store) pruneShared(now time.Time) error {
 	_, err := s.changed(`DELETE FROM notes WHERE expires < ?`, now.Unix())
-	return errors.Join(err, s.pruneQuestions(), s.writeUnder("signs", func(tx transaction) error {
-		_, err := tx.Exec(`DELETE FROM signs WHERE seen < now() - ?::interval`, keepSigns)
-		return err
-	}))
+	return errors.Join(err, s.pruneQuestions(), s.pruneSigns())
 }
 
 // NotePolicyFile remembers that a policy file is in force, and reports whether it ever was before.

@@ -22,10 +22,11 @@ const Password = "the-password-of-the-tests"
 // A Server runs until its test ends.
 type Server struct {
 	Address string // host:port
+	PID     int    // of the parent of its processes
 }
 
-// Start creates a cluster in a temporary directory, and starts it.
-func Start(t testing.TB) *Server {
+// Start creates a cluster in a temporary directory, and starts it with any further flags. Unless they say otherwise, it never syncs.
+func Start(t testing.TB, flags ...string) *Server {
 	t.Helper()
 	dir := t.TempDir()
 	data, passwordFile := filepath.Join(dir, "data"), filepath.Join(dir, "password")
@@ -40,9 +41,10 @@ func Start(t testing.TB) *Server {
 	check(t, free.Close())
 	host, port, _ := net.SplitHostPort(s.Address)
 	var log strings.Builder
-	server := command(t, "postgres", "-D", data, "-h", host, "-p", port, "-k", "", "-F", "-N", "300")
+	server := command(t, "postgres", append([]string{"-D", data, "-h", host, "-p", port, "-k", "", "-F", "-N", "300"}, flags...)...)
 	server.Stderr = &log
 	check(t, server.Start())
+	s.PID = server.Process.Pid
 	t.Cleanup(func() {
 		_ = server.Process.Signal(syscall.SIGQUIT) // it may have failed to start
 		if _ = server.Wait(); t.Failed() {
