@@ -86,7 +86,8 @@ func (g *gateway) apiServer() *hop.Server {
 		Handler: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 			return g.serveRoute(ctx, req, routes), nil
 		}),
-		Logger: g.Logger,
+		IdleBuffer: 1 << 10, // a request for a DET fits
+		Logger:     g.Logger,
 	})
 }
 
