@@ -14,7 +14,8 @@ const (
 
 const (
 	pruneEvery = 10 * time.Second
-	pruneBatch = 128 // keys in one write, which claims wait behind
+	pruneBatch = 64                    // keys in one write, which claims wait behind
+	prunePause = 25 * time.Millisecond // between batches, at most
 )
 
 func (c Claim) retention() time.Duration {
@@ -80,13 +81,20 @@ func forget(tx *sqlite.Tx, id int64) error {
 	return err
 }
 
+// pruneInBackground leaves the writer mostly to the claims, also when a whole
+// day has expired, but hurries so as to drop at least two keys for each new one.
 func (l *Ledger) pruneInBackground() {
+	var before int64
 	for pause := pruneEvery; l.sleep(pause); {
-		pause = pruneEvery
-		if more, err := l.prune(); err != nil {
+		more, err := l.prune()
+		l.mu.Lock()
+		issued := min(l.lastID-before, pruneBatch/2)
+		before = l.lastID
+		l.mu.Unlock()
+		if pause = pruneEvery; err != nil {
 			l.cfg.Logger.Warn("cannot prune the ledger", "path", l.cfg.Path, "error", err)
 		} else if more {
-			pause = 0
+			pause = prunePause - prunePause*time.Duration(issued)/(pruneBatch/2)
 		}
 	}
 }
