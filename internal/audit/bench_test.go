@@ -87,3 +87,17 @@ func BenchmarkRead(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkAccept is the gateway's work on a shipped record, in full batches.
+func BenchmarkAccept(b *testing.B) {
+	l := benchLog(b, 2000)
+	check(b, l.Close())
+	batch, err := l.Batch(0, MaxBatchBytes)
+	check(b, err)
+	for b.Loop() {
+		m, err := OpenMirror(b.TempDir(), testName, testPublic, Limits{})
+		check(b, err)
+		check(b, m.Accept(batch))
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*2000), "ns/record")
+}

@@ -49,7 +49,9 @@ type entry [entryBytes]byte
 func (e *entry) get(at int) int64    { return int64(binary.LittleEndian.Uint64(e[at:])) }
 func (e *entry) set(at int, n int64) { binary.LittleEndian.PutUint64(e[at:], uint64(n)) }
 
-func checksum(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
 // probe returns the next of a value's bits, given its checksum or the last state.
 func probe(state uint32) (next, at uint32, bit byte) {
@@ -106,6 +108,7 @@ func valueSum(value string) uint32 {
 func describe(p piece) (*entry, error) {
 	e := new(entry)
 	end, lines, earliest, latest := p.start, int64(0), int64(math.MaxInt64), int64(math.MinInt64)
+	var recent [256]uint32 // sums that were added, by their low byte: most values come again and again
 	err := p.each(func(raw []byte, _, to int64) {
 		end, lines = to, lines+1
 		l, _ := parseLine(raw)
@@ -117,7 +120,10 @@ func describe(p piece) (*entry, error) {
 		}
 		earliest, latest = min(earliest, written.Unix()), max(latest, written.Unix())
 		for value := range values(l.body[len(seqPrefix)+len(timePrefix)+len(l.stamp):]) {
-			e.add(checksum(value))
+			if sum := checksum(value); sum == 0 || recent[byte(sum)] != sum {
+				recent[byte(sum)] = sum
+				e.add(sum)
+			}
 		}
 	})
 	if err != nil {

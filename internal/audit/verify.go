@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -20,22 +21,21 @@ func Verify(dir string, key ed25519.PublicKey) (Summary, error) {
 	}
 	defer s.close()
 	c := newChecker(dir, identity{key: key}, s.head)
+	forged := 0
 	for _, f := range s.segments {
 		c.readSegment(f.number, f)
-	}
-	summary, err := c.finish()
-	if err != nil { // an index may then be right about lines that have been changed
-		return summary, err
-	}
-	for _, f := range s.segments {
-		if sound, err := f.checkIndex(dir); err != nil {
-			return summary, fmt.Errorf("audit: %w", err)
+		if sound, err := f.checkIndex(dir); err != nil { // now, while the system has the segment in memory
+			c.err = cmp.Or(c.err, err)
 		} else if !sound {
-			summary.Damage = []*Damage{{File: indexPath(dir, f.number), Line: 1, Problem: "the index was changed, and may hide records from searches: remove it"}}
-			return summary, summary.Damage[0]
+			forged = cmp.Or(forged, f.number)
 		}
 	}
-	return summary, nil
+	summary, err := c.finish()
+	if err != nil || forged == 0 { // where lines were changed, it may be the index that is right
+		return summary, err
+	}
+	summary.Damage = []*Damage{{File: indexPath(dir, forged), Line: 1, Problem: "the index was changed, and may hide records from searches: remove it"}}
+	return summary, summary.Damage[0]
 }
 
 // A snapshot is a log as it was at one moment. Its open files outlast pruning.

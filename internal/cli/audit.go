@@ -59,7 +59,7 @@ func showRecords(ctx context.Context, sys System, data string, request wire.Reco
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriter(sys.Out)
+	out := bufio.NewWriterSize(sys.Out, 64<<10)
 	var failure error
 	if truncated {
 		failure = fmt.Errorf("these are the first %d records: for the rest, set --since to the time of the last", gateway.MaxRecords)
@@ -219,6 +219,9 @@ func fields(pairs ...string) string {
 
 // word quotes a stranger's text if it could pass for another field or line, or steer a terminal.
 func word(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '=' || r == '"' || r == '\\' }) {
+		return text
+	}
 	if quoted := reveal(strconv.Quote(text)); strings.ContainsAny(quoted, ` =\`) {
 		return quoted
 	}
