@@ -46,10 +46,8 @@ Kubernetes or SPIRE vouches for the node; later ones need no token.`,
 		if err != nil {
 			return err
 		}
-		return resident.Serve(func(started func()) error {
-			config.Ready = func(sidecar.Addresses) { started() }
-			return sidecar.Run(cmd.Context(), config)
-		})
+		config.Ready = func(sidecar.Addresses) { resident.Settle() }
+		return sidecar.Run(cmd.Context(), config)
 	}
 	return cmd
 }

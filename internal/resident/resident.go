@@ -5,20 +5,43 @@ package resident
 import (
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 )
 
-// headroom is how much more garbage may gather between two collections. A
-// sidecar's live heap is a few MB, so by itself Go would collect every few hundred calls.
-const headroom = 6 << 20
+// minGarbage is how much garbage may gather between two collections at least.
+// A sidecar's live heap is a few MB, so by itself Go would collect every few hundred calls.
+const minGarbage = 14 << 20
 
-// Serve runs serve, which calls started once it is ready. That gives back what
-// starting took: its garbage, and the pages of the binary that it ran through,
-// many of which are never needed again.
-func Serve(serve func(started func()) error) error {
-	// The collector counts this as live. Nothing touches it, so it is never resident.
-	defer runtime.KeepAlive(make([]byte, headroom))
-	return serve(func() {
-		debug.FreeOSMemory()
-		unmapBinary()
-	})
+// defaultPercent is Go's own GOGC.
+const defaultPercent = 100
+
+// Settle is for a process that has finished starting. It gives back what that
+// took: the garbage, and the pages of the binary that it ran through. From then
+// on a small heap is collected less often, unless GOGC says otherwise.
+func Settle() {
+	debug.FreeOSMemory()
+	if read("/gc/gogc:percent") == defaultPercent {
+		pace(defaultPercent)
+	}
+	unmapBinary()
+}
+
+// pace runs again after each collection.
+func pace(current int) {
+	percent := percentFor(read("/gc/heap/live:bytes"))
+	if percent != current { // setting it stops the world
+		debug.SetGCPercent(percent)
+	}
+	runtime.AddCleanup(new(*byte), pace, percent)
+}
+
+func percentFor(live uint64) int {
+	const step, most = 50, 400
+	return min(max(int(minGarbage*100/max(live, 1))/step*step, defaultPercent), most)
+}
+
+func read(metric string) uint64 {
+	sample := []metrics.Sample{{Name: metric}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
