@@ -58,9 +58,15 @@ func BenchmarkFleet(b *testing.B) {
 			return err
 		})
 	}
-	step("connect to the API, and get a DET", forEach(func(ctx context.Context, i int) error {
-		return clients[i].Post(ctx, wire.PathAuthorize, wire.AuthorizeRequest{Node: "shop"}, new(wire.Authorization))
-	}))
+	mint := forEach(func(ctx context.Context, i int) error {
+		return clients[i].Post(ctx, wire.PathAuthorize, askFor(exactRead, i), new(wire.Authorization))
+	})
+	step("connect to the API, and get a DET", mint)
+	step("get five more", func() {
+		for range 5 {
+			mint()
+		}
+	})
 	step("start a mirror", ship(0))
 	step(fmt.Sprintf("ship the records of %d calls", shippedCalls), ship(1))
 	profile(b, "", []process{gateway}, func() { time.Sleep(time.Second) })

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -76,15 +78,33 @@ func New(source Source) *Server {
 	return s
 }
 
-// Changed sends every instance what has changed in its view. Like NodeChanged
-// and Beat, it does not wait for that.
+// Changed sends every instance what has changed in its view: first those that
+// have tools, which enforce it. Like NodeChanged and Beat, it does not wait for that.
 func (s *Server) Changed() {
+	var first, rest []*session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sessions := range s.byTurn {
 		for each := range sessions {
+			if each.serves.Load() {
+				first = append(first, each)
+			} else {
+				rest = append(rest, each)
+			}
+		}
+	}
+	go wakeInOrder(append(first, rest...))
+}
+
+// wakeInOrder lets a few sessions send before it wakes the next. gRPC yields before it writes,
+// so if all were woken at once, no response would leave until the last had been built.
+func wakeInOrder(sessions []*session) {
+	const few = 16
+	for some := range slices.Chunk(sessions, few) {
+		for _, each := range some {
 			each.wake()
 		}
+		runtime.Gosched()
 	}
 }
 
@@ -102,9 +122,7 @@ func (s *Server) Beat() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.beats++
-	for each := range s.byTurn[s.beats%turns] {
-		each.wake()
-	}
+	go wakeInOrder(slices.Collect(maps.Keys(s.byTurn[s.beats%turns])))
 }
 
 // DeltaAggregatedResources serves one sidecar's stream.

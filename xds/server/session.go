@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/go-json-experiment/json"
@@ -32,6 +33,7 @@ type session struct {
 	boot   string        // empty if someone is looking with a sidecar's certificate, which says nothing of the sidecar
 	turn   uint          // at heartbeats
 	due    chan struct{} // a response is owed
+	serves atomic.Bool   // its node has had tools
 
 	view                     func() View
 	keysVersion, nodeVersion string // that the sidecar has
@@ -78,6 +80,9 @@ func (s *session) exchange(stream deltaStream, nonce string, had map[string]stri
 	}
 	age := s.source.Age() // read first, so that it never flatters the view
 	view := s.view()
+	if view.Node != nil {
+		s.serves.Store(len(view.Node.Pins) > 0)
+	}
 	resp, err := s.response(view, xds.Heartbeat{Revision: view.Revision, AgeMillis: age.Milliseconds()}, had)
 	if err != nil {
 		return err
