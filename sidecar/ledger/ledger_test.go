@@ -239,7 +239,7 @@ func TestPruningRunsByItselfAndFreesSpace(t *testing.T) {
 				c.Transient = true
 				f.run(c, strings.Repeat("x", 2000))
 			}
-			time.Sleep(transientRetention + time.Minute)
+			time.Sleep(transientRetention + time.Minute + pruneEvery)
 			synctest.Wait()
 			if n := f.number(`SELECT count(*) FROM claims`); n != 0 {
 				t.Fatalf("%d keys outlived their retention", n)
