@@ -13,7 +13,7 @@ func TestCanonicalCallIsThatOfTheWrittenCall(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := CanonicalCall(params.Get("name"), params.Get("arguments"), params.Get("inputResponses"), params.Get("requestState"))
+		got := CanonicalCall("a", params.Get("arguments"), params.Get("inputResponses"), params.Get("requestState"))
 		if want := Canonical("tools/call", params); !bytes.Equal(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -62,25 +62,25 @@ func CanonicalParts(method string, params strictjson.Value) (canonical, argument
 		return append(params.AppendCanonical(dst), '}'), nil
 	}
 	members := boundParams(make([]member, 0, 4), method, params)
-	dst = append(appendObject(dst, members), '}')
+	dst = append(strictjson.AppendObject(dst, members), '}')
 	for _, m := range members {
-		if m.name == "arguments" {
-			arguments = dst[m.start:m.end]
+		if m.Name == "arguments" {
+			arguments = dst[m.Start:m.End]
 		}
 	}
 	return dst, arguments
 }
 
 // CanonicalCall is Canonical for a tools/call that is not written yet. Any of the values may be absent.
-func CanonicalCall(name, arguments, inputResponses, requestState strictjson.Value) []byte {
+func CanonicalCall(name string, arguments, inputResponses, requestState strictjson.Value) []byte {
 	members := slices.DeleteFunc([]member{
-		{name: "name", value: name}, {name: "inputResponses", value: inputResponses}, {name: "requestState", value: requestState},
-	}, func(m member) bool { return !m.value.Exists() })
+		{Name: "name", Value: strictjson.StringValue(name)}, {Name: "inputResponses", Value: inputResponses}, {Name: "requestState", Value: requestState},
+	}, func(m member) bool { return !m.Value.Exists() })
 	if arguments.Kind() == strictjson.Null {
 		arguments = strictjson.Value{}
 	}
-	dst := openRequest("tools/call", len(`"name":`)+len(name.Raw())+len(arguments.Raw()))
-	return append(appendObject(dst, append(members, member{name: "arguments", value: arguments})), '}')
+	dst := openRequest("tools/call", len(`"name":""`)+len(name)+len(arguments.Raw()))
+	return append(strictjson.AppendObject(dst, append(members, member{Name: "arguments", Value: arguments})), '}')
 }
 
 // openRequest returns what comes before the params, with room for size bytes of them.
@@ -101,31 +101,23 @@ func Arguments(method string, params strictjson.Value) strictjson.Value {
 
 func takesArguments(method string) bool { return method == "tools/call" || method == "prompts/get" }
 
-// A member is part of the canonical form. If it has no value, it is the object
-// made of its own members.
-type member struct {
-	name    string
-	value   strictjson.Value
-	members []member
-
-	start, end int // of its value, once it is written
-}
+type member = strictjson.Member
 
 func boundParams(bound []member, method string, params strictjson.Value) []member {
 	takesArguments := takesArguments(method)
 	if takesArguments && !params.Get("arguments").Exists() {
-		bound = append(bound, member{name: "arguments"})
+		bound = append(bound, member{Name: "arguments"})
 	}
 	for name, value := range params.Members() {
 		switch kind := value.Kind(); {
 		case name == "arguments" && takesArguments && kind == strictjson.Null:
-			bound = append(bound, member{name: name})
+			bound = append(bound, member{Name: name})
 		case name == "_meta" && (kind == strictjson.Object || kind == strictjson.Null):
 			if meta := boundMeta(value); len(meta) > 0 {
-				bound = append(bound, member{name: name, members: meta})
+				bound = append(bound, member{Name: name, Members: meta})
 			}
 		default:
-			bound = append(bound, member{name: name, value: value})
+			bound = append(bound, member{Name: name, Value: value})
 		}
 	}
 	return bound
@@ -134,7 +126,7 @@ func boundParams(bound []member, method string, params strictjson.Value) []membe
 func boundMeta(meta strictjson.Value) (bound []member) {
 	for name, value := range meta.Members() {
 		if !IsTransportKey(name) {
-			bound = append(bound, member{name: name, value: value})
+			bound = append(bound, member{Name: name, Value: value})
 		}
 	}
 	return bound
@@ -148,22 +140,4 @@ func IsTransportKey(name string) bool {
 		return true
 	}
 	return strings.HasPrefix(name, "io.modelcontextprotocol/")
-}
-
-func appendObject(dst []byte, members []member) []byte {
-	slices.SortFunc(members, func(a, b member) int { return strictjson.CompareNames(a.name, b.name) })
-	dst = append(dst, '{')
-	for i, m := range members {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		dst = append(strictjson.AppendQuote(dst, m.name), ':')
-		if members[i].start = len(dst); m.value.Exists() {
-			dst = m.value.AppendCanonical(dst)
-		} else {
-			dst = appendObject(dst, m.members)
-		}
-		members[i].end = len(dst)
-	}
-	return append(dst, '}')
 }

@@ -2,7 +2,6 @@ package a2a
 
 import (
 	"crypto/sha256"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,44 +13,60 @@ import (
 // Canonical returns the bytes that a DET's digest covers, as det.Canonical would write them. They are also
 // what an approver is shown and what the gateway discloses from, so they have the Arguments beside the request.
 func (r *Request) Canonical() []byte {
-	members := map[string][]byte{"request": r.written(r.content())}
-	for name, value := range r.Arguments().Members() {
-		members[name] = value.AppendCanonical(nil)
-	}
-	var params jsonrpc.Object
-	for _, name := range slices.Sorted(maps.Keys(members)) {
-		params = params.With(name, members[name])
-	}
-	return jsonrpc.Object{}.WithText("method", "a2a/"+string(r.Operation)).With("params", params.JSON()).JSON()
+	arguments := r.Arguments()
+	return strictjson.AppendObject(make([]byte, 0, len(arguments.Raw())+len(r.Params.Raw())+frameSize), []member{
+		textMember("method", "a2a/"+string(r.Operation)),
+		{Name: "params", Members: append(membersOf(arguments), member{Name: "request", Members: r.written()})},
+	})
 }
+
+// frameSize is enough for what is written around the parameters, unless there are extensions.
+const frameSize = 256
 
 // Fingerprint is equal for a request and its repeat. It leaves metadata out,
 // because clients put something new there at each retry.
 func (r *Request) Fingerprint() [sha256.Size]byte {
-	return sha256.Sum256(r.written(r.content("metadata")))
+	return sha256.Sum256(strictjson.AppendObject(make([]byte, 0, len(r.Params.Raw())+frameSize), r.written("metadata")))
 }
 
-// content returns the parameters without some keys of theirs and of the message's. It never has the
+// written returns all that To sends on, but for the JSON-RPC id, the trace and the choice of media
+// type. A send is without some keys of its parameters and of its message. It never has the
 // messageId, which is the call's idempotency key and no more a part of it than any other key is.
-func (r *Request) content(without ...string) strictjson.Value {
-	if !r.Operation.IsSend() {
-		return r.Params
-	}
-	message := omit(r.Params.Get("message"), append(without, "messageId")...)
-	return parsed(omit(r.Params, append(without, "message")...).With("message", message.JSON()))
-}
-
-// written returns all that To sends on with params, but for the JSON-RPC id, the trace and the
-// choice of media type. The keys are in canonical order.
-func (r *Request) written(params strictjson.Value) []byte {
+func (r *Request) written(without ...string) []member {
 	var extensions []string
 	for _, name := range extensionsHeaders {
 		for _, f := range only(r.header, name) {
 			extensions = append(extensions, name+": "+f.Value)
 		}
 	}
-	return jsonrpc.Object{}.WithText("a2a", r.Version).WithText("binding", r.Binding).With("extensions", mcp.Strings(extensions)).
-		WithText("operation", string(r.Operation)).With("params", params.AppendCanonical(nil)).WithText("path", r.path).JSON()
+	list, _ := strictjson.Parse(mcp.Strings(extensions)) // which are quoted there
+	members := []member{
+		textMember("a2a", r.Version), textMember("binding", r.Binding), {Name: "extensions", Value: list},
+		textMember("operation", string(r.Operation)), textMember("path", r.path),
+	}
+	switch {
+	case r.Operation.IsSend():
+		message := member{Name: "message", Members: membersOf(r.Params.Get("message"), append(without, "messageId")...)}
+		return append(members, member{Name: "params", Members: append(membersOf(r.Params, append(without, "message")...), message)})
+	case r.Params.Exists():
+		return append(members, member{Name: "params", Value: r.Params})
+	}
+	return members
+}
+
+type member = strictjson.Member
+
+func textMember(name, text string) member {
+	return member{Name: name, Value: strictjson.StringValue(text)}
+}
+
+func membersOf(v strictjson.Value, without ...string) (members []member) {
+	for name, value := range v.Members() {
+		if !slices.Contains(without, name) {
+			members = append(members, member{Name: name, Value: value})
+		}
+	}
+	return members
 }
 
 // Arguments returns what a policy's rules read. It is the same in every form,
@@ -64,7 +79,9 @@ func (r *Request) written(params strictjson.Value) []byte {
 //	parts                       of {kind, media_type, and text, data or url}
 //	reference_task_ids, push    arrays of strings
 //	metadata, request_metadata  of the message and of the request, if they have any
-func (r *Request) Arguments() strictjson.Value {
+func (r *Request) Arguments() strictjson.Value { return r.arguments() }
+
+func (r *Request) writeArguments() strictjson.Value {
 	operation := r.Operation
 	if operation.IsSend() {
 		operation = Send

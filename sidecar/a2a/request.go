@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"irca/internal/hop"
 	"irca/internal/jsonrpc"
@@ -47,6 +48,7 @@ type Request struct {
 	header       hop.Header
 	body         []byte
 	parts        []part
+	arguments    func() strictjson.Value
 }
 
 // Parse reads a request whose path begins with base. With an error, it still
@@ -55,6 +57,7 @@ func Parse(req *hop.Request, base string) (*Request, error) {
 	target, rawQuery, _ := strings.Cut(req.Path, "?")
 	path, below := strings.CutPrefix(target, base)
 	r := &Request{Form: Form{Modern, REST}, method: req.Method, body: req.Body}
+	r.arguments = sync.OnceValue(r.writeArguments)
 	if path == "" || path == "/" {
 		r.Binding = JSONRPC
 	} else if strings.HasPrefix(path, "/v1/") {

@@ -112,10 +112,7 @@ func (c *call) argumentsJSON() []byte {
 func (c *call) round(in input) (answer jsonrpc.Frame, err error) {
 	d := c.delivery
 	d.arguments = c.arguments
-	d.canonical = func() []byte {
-		name, _ := strictjson.Parse(strictjson.Quote(c.name))
-		return det.CanonicalCall(name, c.arguments, in.responses, in.state)
-	}
+	d.canonical = func() []byte { return det.CanonicalCall(c.name, c.arguments, in.responses, in.state) }
 	c.heard.Store(false)
 	var final error // which deliver may neither retry nor reword
 	err = c.egress.deliver(c.ctx, d, func(l link) (err error) {
