@@ -54,7 +54,7 @@ func (s *Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
 		s.Logger.Error("turned away a request from Envoy", "error", errMisconfigured)
 		return errMisconfigured
 	}
-	peer, err := peerOf(first, s.Identity.TrustDomain())
+	peer, err := s.peers.of(first, s.Identity.TrustDomain())
 	if err != nil {
 		s.Logger.Warn("turned away a request from Envoy", "error", err)
 		return err

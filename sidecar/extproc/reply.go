@@ -1,6 +1,7 @@
 package extproc
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strconv"
@@ -81,15 +82,21 @@ func (x *exchange) sendBodiless(head *extproc.ProcessingResponse, resp *hop.Resp
 // send passes on each piece as it comes. The end follows the closing of the body, by which a call is settled.
 func (x *exchange) send(head *extproc.ProcessingResponse, resp *hop.Response, wrap func(piece []byte, last bool) *extproc.ProcessingResponse) error {
 	err := x.stream.Send(head)
-	if err == nil {
-		_, err = io.Copy(pieceWriter(func(piece []byte) error { return x.stream.Send(wrap(piece, false)) }), resp.Body)
+	// Most answers are short, and many streams idle, so the buffer starts small.
+	for buffer, ended := make([]byte, 1<<10), false; err == nil && !ended; {
+		n, readErr := resp.Body.Read(buffer)
+		if n > 0 {
+			err = x.stream.Send(wrap(buffer[:n], false))
+		}
+		if ended = readErr == io.EOF; !ended { //nolint:errorlint // only a bare EOF is a clean end
+			err = cmp.Or(err, readErr)
+		}
+		if n == len(buffer) && n < maxPiece {
+			buffer = make([]byte, maxPiece)
+		}
 	}
 	if resp.Body.Close(); err != nil {
 		return err
 	}
 	return x.stream.Send(wrap(nil, true))
 }
-
-type pieceWriter func([]byte) error
-
-func (w pieceWriter) Write(p []byte) (int, error) { return len(p), w(p) }

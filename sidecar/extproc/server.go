@@ -28,6 +28,9 @@ import (
 // unwindTime is how long Shutdown waits for handlers that it has cancelled.
 const unwindTime = time.Second
 
+// streamWorkers is how many goroutines wait for requests, and so have their stacks grown. More start as needed.
+const streamWorkers = 64
+
 // Config is what a Server works with.
 type Config struct {
 	// Answer is the ingress, whose server is reached by Through.
@@ -54,11 +57,12 @@ type Server struct {
 	stop     context.CancelFunc
 	renewal  atomic.Pointer[chan struct{}] // closed when the SVID is replaced
 	relays   atomic.Uint32                 // so far, by which gateways take turns
+	peers    peers
 }
 
 // New returns a server that is not listening yet.
 func New(config Config) *Server {
-	s := &Server{Config: config, grpc: grpc.NewServer(
+	s := &Server{Config: config, grpc: grpc.NewServer(grpc.NumStreamWorkers(streamWorkers),
 		grpc.MaxRecvMsgSize(xds.MaxMessage), grpc.StaticStreamWindowSize(xds.Window), grpc.StaticConnWindowSize(xds.Window))}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.renewal.Store(new(make(chan struct{})))
