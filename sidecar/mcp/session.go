@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
 	"irca/internal/hop"
@@ -31,9 +32,9 @@ type Session struct {
 }
 
 // Implementation returns irca's clientInfo or serverInfo.
-func Implementation() []byte {
+var Implementation = sync.OnceValue(func() []byte {
 	return jsonrpc.Object{}.WithText("name", "irca").WithText("version", version.String()).JSON()
-}
+})
 
 // ProbeUnanswered is the error message that stands in for a stdio server's silence on server/discover.
 const ProbeUnanswered = "the server did not answer server/discover: use initialize"
