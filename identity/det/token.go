@@ -25,6 +25,9 @@ const MaxTokenLength = 16 << 10
 
 const tokenPrefix = "v4.public."
 
+// usualSize is room enough for most tokens, so that work on them needs no new memory.
+const usualSize = 1536
+
 var (
 	base64url = base64.RawURLEncoding.Strict()
 
@@ -121,7 +124,9 @@ func split(token string, room []byte) (parts, error) {
 
 // token is the inverse of split.
 func (t parts) token() string {
-	return tokenPrefix + base64url.EncodeToString(slices.Concat(t.payload, t.signature)) + "." + base64url.EncodeToString(t.footer)
+	body := append(append(make([]byte, 0, usualSize), t.payload...), t.signature...)
+	text := base64url.AppendEncode(append(make([]byte, 0, usualSize), tokenPrefix...), body)
+	return string(base64url.AppendEncode(append(text, '.'), t.footer))
 }
 
 // signedBytes returns PASETO's pre-authentication encoding of the token, whose last piece

@@ -66,7 +66,7 @@ type signatureCheck struct {
 	message, signature []byte
 	good               bool
 
-	room [2][1536]byte // for a usual token's parts, and for its message
+	room [2][usualSize]byte // for the token's parts, and for its message
 }
 
 var (
