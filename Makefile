@@ -98,12 +98,12 @@ $(CURDIR)/.tools/bench/bin/python: bench/requirements.txt
 	.tools/tenuo/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
-# BENCH selects benchmarks by name. NGINX is the system's, such as Debian's nginx-light.
+# BENCH selects benchmarks by name, and PLOT is an SVG file to draw. NGINX is the system's, such as Debian's nginx-light.
 BENCH ?= .
 NGINX ?= /usr/sbin/nginx
 
 bench: $(ENVOY) .tools/tenuo/.installed $(if $(RETRIEVAL),$(PEER_PYTHON))
-	go test ./bench -bench '$(BENCH)' -benchtime 1x -timeout 60m -nginx $(NGINX) $(if $(RETRIEVAL),-retrieval $(abspath $(RETRIEVAL)) -python $(PEER_PYTHON))
+	go test ./bench -bench '$(BENCH)' -benchtime 1x -timeout 60m -nginx $(NGINX) $(if $(PLOT),-plot $(abspath $(PLOT))) $(if $(RETRIEVAL),-retrieval $(abspath $(RETRIEVAL)) -python $(PEER_PYTHON))
 
 chaos:
 	go test ./internal/chaos -v -count=1 -timeout 30m -run 'NoEffectTwice|WithoutTheClaim' -writes 100000 -kills 200

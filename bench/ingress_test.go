@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -22,12 +23,12 @@ func BenchmarkIngress(b *testing.B) {
 	upstream := startUpstream(b, shopTools())
 	r := newRivals(b, upstream)
 	subjects := []subject{directly(b, upstream), r.nginx(b).subject, r.bare(b).subject, r.envoy(b, true).subject, r.envoy(b, false).subject}
-	for _, k := range kinds {
+	for _, k := range append(slices.Clip(kinds), keyedWrite) {
 		subjects = append(subjects, startShop(b, upstream).front(b, k).subject)
 	}
-	const direct, nginx, bare, cached, fresh, scoped, exact, write = 0, 1, 2, 3, 4, 5, 6, 7
+	const direct, nginx, bare, cached, fresh, scoped, exact, write, keyed = 0, 1, 2, 3, 4, 5, 6, 7, 8
 
-	time.Sleep(settling)
+	time.Sleep(idling)
 	idle := make([]string, len(subjects))
 	for i := nginx; i < len(subjects); i++ {
 		p := subjects[i].processes[0]
@@ -40,19 +41,22 @@ func BenchmarkIngress(b *testing.B) {
 	t := newTable(b, fmt.Sprintf("Ingress: one tools/call with %d bytes of arguments. CPU, rate and peak memory at %d connections; latency at one.", len(order(0, oneItem)), busy),
 		"", "CPU µs", "× bare", "calls/s", "p50 µs", "p99 µs", "added p50", "added p99", "idle MB (anonymous)", "peak MB")
 	t.row(subjects[direct].name, "-", "-", loaded[direct].perSecond, alone[direct].p50, alone[direct].p99, "-", "-", "-", "-")
+	var bars []bar
 	for i := nginx; i < len(subjects); i++ {
+		bars = append(bars, bar{subjects[i].name, cpu(i), i >= scoped})
 		latency := alone[i]
 		t.row(subjects[i].name, cpu(i), cpu(i).over(cpu(bare)), loaded[i].perSecond,
 			latency.p50, latency.p99, latency.p50.minus(alone[direct].p50), latency.p99.minus(alone[direct].p99),
 			idle[i], subjects[i].processes[0].megabytes(b, peakResident))
 	}
 	t.print()
+	plot(b, fmt.Sprintf("CPU for one tools/call at %d connections, in µs", busy), bars)
 
 	goals := newTargets(b)
 	for _, goal := range []struct {
 		ours, theirs int
 		ratio        float64
-	}{{scoped, cached, 0.5}, {scoped, bare, 0.75}, {exact, fresh, 0.5}, {exact, bare, 1.75}, {write, bare, 4.4}} {
+	}{{scoped, cached, 0.5}, {scoped, bare, 0.75}, {exact, fresh, 0.5}, {exact, bare, 1.75}, {write, bare, 4.4}, {keyed, bare, 4.4}} {
 		goals.atMost("CPU of "+subjects[goal.ours].name+" ÷ "+subjects[goal.theirs].name, cpu(goal.ours).over(cpu(goal.theirs)), goal.ratio)
 	}
 	goals.print()
@@ -112,8 +116,11 @@ func authorized(b *testing.B, s shop, agent *meshtest.Client, k kind) func(n int
 				return err
 			}
 			var granted wire.Authorization
-			digest := det.Digest(salt, det.Canonical(mcp.MethodCallTool, message.Get("params")))
-			err = gateway.Post(ctx, wire.PathAuthorize, wire.AuthorizeRequest{Capability: "shop/" + k.tool, ParamsDigest: digest}, &granted)
+			asked := wire.AuthorizeRequest{Capability: "shop/" + k.tool, ParamsDigest: det.Digest(salt, det.Canonical(mcp.MethodCallTool, message.Get("params")))}
+			if k == keyedWrite {
+				asked.IdempotencyKey = wire.NewID()
+			}
+			err = gateway.Post(ctx, wire.PathAuthorize, asked, &granted)
 			request.Header.Set(det.Header, granted.DET)
 			request.Header.Set(det.SaltHeader, salt.String())
 			return err

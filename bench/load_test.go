@@ -20,6 +20,9 @@ import (
 // That covers what it puts off, such as syncing and shipping its audit log.
 const settling = 1200 * time.Millisecond
 
+// idling is how long a new process is left alone before it counts as idle. Each of its periodic chores has run by then.
+const idling = 12 * time.Second
+
 // A call is a request that is ready to send, and the test of its answer.
 type call struct {
 	request *hop.Request

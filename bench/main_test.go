@@ -4,8 +4,8 @@
 //	go test ./bench -bench . -benchtime 1x
 //
 // With -short, it does a tenth of the work. With -profiles DIR, it also saves a
-// CPU and a heap profile of each irca process in each row. The flags -nginx, -envoy,
-// -tenuo and -fastmcp name the peers, which by default are where make bench puts them.
+// CPU and a heap profile of each irca process in each row, and -plot FILE draws the ingress
+// and its rivals. The flags -nginx, -envoy, -tenuo and -fastmcp name the peers, which by default are where make bench puts them.
 package bench
 
 import (

@@ -11,9 +11,12 @@ func BenchmarkSidecarMemory(b *testing.B) {
 	upstream := startUpstream(b, shopTools())
 	type sizes struct{ idle, idleAnonymous, peak, loadedAnonymous series }
 	sidecars := map[string]*sizes{"egress": {}, "ingress": {}}
-	for range rounds() {
-		mesh := startShop(b, upstream)
-		s := mesh.through(b, "whole path", nil)
+	meshes := make([]subject, rounds())
+	for i := range meshes {
+		meshes[i] = startShop(b, upstream).through(b, "whole path", nil)
+	}
+	time.Sleep(idling)
+	for _, s := range meshes {
 		sample := func(add func(*sizes, process)) {
 			for _, p := range s.processes {
 				if of := sidecars[p.role]; of != nil {
@@ -21,7 +24,6 @@ func BenchmarkSidecarMemory(b *testing.B) {
 				}
 			}
 		}
-		time.Sleep(settling)
 		sample(func(of *sizes, p process) {
 			of.idle, of.idleAnonymous = append(of.idle, p.megabytes(b, resident)), append(of.idleAnonymous, p.megabytes(b, anonymous))
 		})

@@ -38,6 +38,7 @@ var (
 	scopedRead   = kind{"scoped read", "quote"}
 	exactRead    = kind{"exact read", "check"}
 	durableWrite = kind{"durable write", "order"}
+	keyedWrite   = kind{"write with a key", "order"} // the caller's, so that its claim is synced as well
 	kinds        = []kind{scopedRead, exactRead, durableWrite}
 )
 

@@ -13,8 +13,8 @@ import (
 )
 
 // syncsPerWrite is how many fsyncs a write waits for, one after another: the
-// gateway's record, the ledger's claim and the ingress's record.
-const syncsPerWrite = 3
+// gateway's record and the ingress's.
+const syncsPerWrite = 2
 
 // BenchmarkWriteLatency holds what the whole path adds to a write against one bare hop and the disk.
 func BenchmarkWriteLatency(b *testing.B) {
