@@ -20,26 +20,28 @@ const toolsPerServer = 20
 // BenchmarkUp runs irca up on a client's configuration of many stdio servers, which themselves start in a few milliseconds.
 func BenchmarkUp(b *testing.B) {
 	command := stdioUpstream(b, generatedTools(toolsPerServer))
-	t := newTable(b, fmt.Sprintf("irca up, with %d tools a server. Memory and CPU are those of its two processes, without the servers.", toolsPerServer),
-		"", "ms to list every tool", "CPU ms until then", "next list, ms", "first call, ms", "next call, ms", "resident MB", "ms to stop")
-	for _, load := range []struct{ servers, rounds int }{{30, rounds()}, {scaled(300), 3}} {
-		entries := map[string]any{}
-		for i := range load.servers {
-			entries[fmt.Sprint("server", i)] = map[string]any{"command": command[0], "args": command[1:]}
-		}
-		text, err := json.Marshal(map[string]any{"mcpServers": entries})
-		must(b, err)
-		var first, later upCosts
-		for range load.rounds {
-			file := filepath.Join(b.TempDir(), "mcp.json")
-			must(b, os.WriteFile(file, text, 0o600))
-			first.measure(b, file, load.servers)
-			later.measure(b, file, load.servers)
-		}
-		first.report(t, fmt.Sprintf("%d servers, first start", load.servers))
-		later.report(t, fmt.Sprintf("%d servers, later start", load.servers))
+	for _, load := range []struct{ servers, rounds int }{{30, rounds()}, {scaled(256), 3}} { // the most that a file may have
+		b.Run(strconv.Itoa(load.servers), func(b *testing.B) {
+			entries := map[string]any{}
+			for i := range load.servers {
+				entries[fmt.Sprint("server", i)] = map[string]any{"command": command[0], "args": command[1:]}
+			}
+			text, err := json.Marshal(map[string]any{"mcpServers": entries})
+			must(b, err)
+			var first, later upCosts
+			for range load.rounds {
+				file := filepath.Join(b.TempDir(), "mcp.json")
+				must(b, os.WriteFile(file, text, 0o600))
+				first.measure(b, file, load.servers)
+				later.measure(b, file, load.servers)
+			}
+			t := newTable(b, fmt.Sprintf("irca up, with %d servers of %d tools. Memory and CPU are those of its two processes, without the servers.", load.servers, toolsPerServer),
+				"", "ms to list every tool", "CPU ms until then", "next list, ms", "first call, ms", "next call, ms", "resident MB", "ms to stop")
+			first.report(t, "first start")
+			later.report(t, "later start")
+			t.print()
+		})
 	}
-	t.print()
 }
 
 type upCosts struct{ ready, cpu, list, firstCall, nextCall, size, stop series }
