@@ -35,9 +35,10 @@ func BenchmarkFastMCP(b *testing.B) {
 	for _, k := range kinds {
 		subjects = append(subjects, startShop(b, address).through(b, k.name, calls("/mcp/shop", k.tool)))
 	}
-	results := compare(b, subjects, busy, always(600))
+	// Python's speed drifts within seconds, so the rounds are shorter and more.
+	results := compareOver(b, 3*rounds(), subjects, busy, always(300))
 
-	t := newTable(b, fmt.Sprintf("A FastMCP server behind egress, gateway and ingress, at %d connections.", busy),
+	t := newTable(b, fmt.Sprintf("A FastMCP server behind egress, gateway and ingress, at %d connections, over %d rounds.", busy, 3*rounds()),
 		"", "calls/s", "p50 µs", "egress CPU µs", "gateway CPU µs", "ingress CPU µs")
 	for i, r := range results {
 		t.row(subjects[i].name, r.perSecond, r.p50, r.cpu["egress"], r.cpu["gateway"], r.cpu["ingress"])

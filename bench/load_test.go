@@ -106,13 +106,17 @@ type result struct {
 
 // compare gives the subjects their calls in turn, round after round, over conns of their connections.
 func compare(b *testing.B, subjects []subject, conns int, calls func(subject) int) []*result {
+	return compareOver(b, rounds(), subjects, conns, calls)
+}
+
+func compareOver(b *testing.B, rounds int, subjects []subject, conns int, calls func(subject) int) []*result {
 	results := make([]*result, len(subjects))
 	for i, s := range subjects {
 		s.run(b, conns, s.prepare(max(calls(s)/4, 1))) // to connect and warm up
 		results[i] = &result{cpu: map[string]series{}}
 	}
 	time.Sleep(settling)
-	for range rounds() {
+	for range rounds {
 		for i, s := range subjects {
 			s.round(b, conns, calls(s), results[i])
 		}
