@@ -120,23 +120,27 @@ func (l *Ledger) decide(c Claim, h hashes, unwritable error) (*Ticket, *record, 
 	} else if t != nil {
 		return nil, t.record(), nil
 	}
-	earlier, keys, err := l.find(h)
-	if err != nil || earlier != nil {
-		return nil, earlier, err
-	} else if unwritable != nil {
-		return nil, nil, unwritable
-	}
-	if keys < l.cfg.MaxKeys && keys+int64(unstored) >= l.cfg.MaxKeys { // so near the quota, count exactly
-		if err = l.settle(); err == nil {
-			_, keys, err = l.find(h)
+	most, isNew := l.isNew(c, h) // keys of the caller
+	if !isNew {
+		earlier, keys, err := l.find(h)
+		if err != nil || earlier != nil {
+			return nil, earlier, err
+		}
+		most = keys + int64(unstored)
+		if keys < l.cfg.MaxKeys && most >= l.cfg.MaxKeys && unwritable == nil { // so near the quota, count exactly
+			if unwritable = l.settle(); unwritable == nil {
+				_, most, unwritable = l.find(h)
+			}
 		}
 	}
-	if err == nil {
-		err = l.admit(c, h, keys)
+	if unwritable != nil {
+		return nil, nil, unwritable
 	}
-	if err != nil {
+	if err := l.admit(c, h, most); err != nil {
 		return nil, nil, err
 	}
+	now, _ := l.clock()
+	l.lately.add(h, most+1, now)
 	return l.issue(c, h), nil, nil
 }
 

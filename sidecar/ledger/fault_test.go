@@ -325,3 +325,41 @@ func TestAtMostOneEffect(t *testing.T) {
 		})
 	}
 }
+
+// firstTry returns the claim of a write without a key, and that of the egress's retry.
+func (f *fixture) firstTry() (first, retry Claim) {
+	retry = f.keyless(wire.NewID())
+	first = retry
+	first.DecisionID = first.Key.IdempotencyKey
+	return first, retry
+}
+
+func TestAFirstTrySkipsTheFileOnlyIfItsKeyIsNew(t *testing.T) {
+	f := start(t, Config{MaxKeys: 5})
+	isNew := func(c Claim) bool {
+		_, known := f.isNew(c, hashClaim(c))
+		return known
+	}
+	replayed, _ := f.firstTry()
+	f.run(replayed, "done")
+	overtaken, retry := f.firstTry()
+	if !isNew(overtaken) || isNew(retry) {
+		t.Fatalf("the first try is new: %t, and the retry: %t", isNew(overtaken), isNew(retry))
+	}
+	f.skip(latelySpan - time.Second)
+	f.run(retry, "done")
+	for range 3 { // across a change of filters, until the quota is full
+		other, _ := f.firstTry()
+		f.run(other, "done")
+		f.skip(latelySpan / 3)
+		overtaken.DecisionID = overtaken.Key.IdempotencyKey
+		for _, c := range []Claim{replayed, overtaken} {
+			if ticket, outcome, err := f.Claim(impatient(), c); ticket != nil || outcome == nil {
+				t.Fatalf("got ticket %t, %v", ticket != nil, err)
+			}
+		}
+	}
+	over, _ := f.firstTry()
+	f.wantRefusal(over, wire.RateLimited, "limit")
+	f.wantTotals()
+}

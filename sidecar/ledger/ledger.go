@@ -59,6 +59,8 @@ type Ledger struct {
 	// deciding is held from the search for a key to its ticket. A ticket leaves memory
 	// only when the file has all of it, so whoever looks in memory first misses nothing.
 	deciding sync.Mutex
+	lately   lately // under deciding
+
 	settling sync.Mutex // lets one backlog be stored at a time
 
 	mu      sync.Mutex         // guards what follows; never held across I/O

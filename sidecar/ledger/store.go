@@ -20,10 +20,10 @@ type usage struct {
 // store writes a batch. Doing so twice changes nothing, since a write that
 // reports failure may have landed.
 func (l *Ledger) store(tx *sqlite.Tx, batch []change) error {
-	kept := make([]change, 0, len(batch))
-	for _, c := range batch {
+	kept := make([]*change, 0, len(batch))
+	for i, c := range batch {
 		if !c.ended || !c.released {
-			kept = append(kept, c)
+			kept = append(kept, &batch[i])
 		} else if err := forget(tx, c.id); err != nil { // first, since that changes the totals
 			return err
 		}
@@ -35,13 +35,14 @@ func (l *Ledger) store(tx *sqlite.Tx, batch []change) error {
 			u = &usage{room: -1}
 			used[c.caller] = u
 		}
-		if err := c.storeClaim(tx, u); err != nil {
-			return err
+		found, err := c.storeClaim(tx, u)
+		if !found {
+			c.until = 0
+		} else if err == nil && c.ended && c.outcome != nil {
+			err = l.storeOutcome(tx, c.Ticket, u)
 		}
-		if c.ended && c.outcome != nil {
-			if err := l.storeOutcome(tx, c.Ticket, u); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 	for caller, u := range used {
@@ -53,19 +54,23 @@ func (l *Ledger) store(tx *sqlite.Tx, batch []change) error {
 	return nil
 }
 
-func (c change) storeClaim(tx *sqlite.Tx, u *usage) error {
+func (c *change) storeClaim(tx *sqlite.Tx, u *usage) (found bool, err error) {
 	if c.was == 0 {
-		added, err := tx.Exec(`INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
-			c.id, c.caller, c.key, c.round, c.call, c.decision, c.claimed, c.until, c.critical)
+		// A key that another claim has is an error, and so stops a call that waits for its row.
+		// One that has gone ahead can only be left out, or it would fail every later batch.
+		insert := `INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`
+		if c.commit == nil {
+			insert = `INSERT OR IGNORE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
+		}
+		added, err := tx.Exec(insert, c.id, c.caller, c.key, c.round, c.call, c.decision, c.claimed, c.until, c.critical)
 		if u.keys += added; err != nil || added > 0 {
-			return err
+			return true, err
 		}
 	}
 	if c.until > c.was {
-		_, err := extend(tx, c.id, c.until)
-		return err
+		return extend(tx, c.id, c.until)
 	}
-	return nil
+	return true, nil
 }
 
 func (l *Ledger) storeOutcome(tx *sqlite.Tx, t *Ticket, u *usage) error {
