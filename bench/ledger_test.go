@@ -43,7 +43,7 @@ func BenchmarkLedger(b *testing.B) {
 	measure(paths, "none", orders("/mcp/shop", durableWrite.tool, oneItem))
 	measure(paths, "given", keyedOrders)
 
-	restarts := newTable(b, "The ingress after those writes.", "ledger", "peak MB", "ledger.db MB", "to ready after SIGTERM, ms", "after kill -9, ms")
+	var restarts [][]any
 	for i, s := range shops {
 		peak := measured("ingress", s.ingress.Process).megabytes(b, peakResident)
 		var stopped, killed series
@@ -56,7 +56,7 @@ func BenchmarkLedger(b *testing.B) {
 		}
 		info, err := os.Stat(filepath.Join(s.ingress.Data, "ledger.db"))
 		must(b, err)
-		restarts.row(names[i], peak, float64(info.Size())/1e6, stopped, killed)
+		restarts = append(restarts, []any{names[i], peak, float64(info.Size()) / 1e6, stopped, killed})
 	}
 
 	// As after a long stop, more has expired than is pruned during the rounds.
@@ -65,7 +65,12 @@ func BenchmarkLedger(b *testing.B) {
 	paths[1].name, paths[1].processes = names[1]+", pruning", []process{measured("ingress", full.Process)}
 	measure(paths[1:], "given", keyedOrders)
 	writes.print()
-	restarts.print()
+	fmt.Println("The last row's CPU includes the pruning, which goes on between the calls too.")
+	t := newTable(b, "The ingress before it has to prune.", "ledger", "peak MB", "ledger.db MB", "to ready after SIGTERM, ms", "after kill -9, ms")
+	for _, row := range restarts {
+		t.row(row...)
+	}
+	t.print()
 }
 
 func keyedOrders(n int) []call {

@@ -13,6 +13,7 @@ import (
 
 	"irca/gateway/dashboard"
 	"irca/gateway/evidence"
+	"irca/gateway/state"
 	"irca/identity"
 	"irca/internal/admin"
 	"irca/internal/https"
@@ -43,7 +44,7 @@ func (g *gateway) serveAdmin(ctx context.Context) (stop func(), _ error) {
 	}
 	pages := dashboard.New(dashboard.Config{
 		State: g.state.Current, Registry: g.registry, Feed: g.mirrors.Feed, DataDir: dataDir, Now: g.Now, Logger: g.Logger,
-		Status: g.statusAt, Undecided: g.undecided,
+		Status: g.briefStatus, Undecided: g.undecided,
 		Admit: func(v *dashboard.Visit) error { return g.admitVisitor(requestOf(v)) },
 		Why: func(v *dashboard.Visit, id string) (*evidence.Explanation, error) {
 			r := requestOf(v)
@@ -62,6 +63,16 @@ func (g *gateway) serveAdmin(ctx context.Context) (stop func(), _ error) {
 		stopServing()
 		metering.Wait()
 	}, nil
+}
+
+// briefStatus has none of the status's lists, since each open page asks for it every two seconds.
+func (g *gateway) briefStatus(s *state.Snapshot) (*wire.Status, error) {
+	pending, err := g.waiting(s)
+	status := &wire.Status{TrustDomain: s.Policy.TrustDomain, Revision: s.Revision, PolicyError: *g.policyFile.problem.Load(), Pending: len(pending)}
+	if warning := g.witness.rollback.Load(); warning != nil {
+		status.Rollback = *warning
+	}
+	return status, err
 }
 
 // browserURL names loopback for a listener on every interface, since plain HTTP should not leave the host.
