@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -16,8 +17,8 @@ import (
 // indexedLog returns a closed log of several blocks in one segment, with all but its end indexed.
 func indexedLog(t *testing.T) (dir string, all []Record) {
 	dir = t.TempDir()
-	random, now := rand.New(rand.NewPCG(1, 2)), time.Unix(1e9, 0)
-	l, err := Open(Config{Dir: dir, Name: testName, Key: testKey, Now: func() time.Time { return now }})
+	random, now := rand.New(rand.NewPCG(1, 2)), new(atomic.Int64)
+	l, err := Open(Config{Dir: dir, Name: testName, Key: testKey, Now: func() time.Time { return time.UnixMilli(1e12 + now.Load()) }})
 	check(t, err)
 	const n = 1300
 	for i := range n {
@@ -28,9 +29,7 @@ func indexedLog(t *testing.T) (dir string, all []Record) {
 		if i%500 == 0 {
 			r.Event, r.Parent = Refused, "1"
 		}
-		l.mu.Lock() // which orders the log's reading of the clock
-		now = now.Add(time.Duration(random.IntN(900)-300) * time.Millisecond)
-		l.mu.Unlock()
+		now.Add(random.Int64N(900) - 300) // back, too
 		check(t, l.Append(&r))
 		if all = append(all, r); i == n/2 || i == n-20 {
 			_, err := Index(t.Context(), dir, 1)

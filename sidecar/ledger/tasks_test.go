@@ -73,6 +73,6 @@ func TestKeepLeavesAnIDWithItsFirstOwner(t *testing.T) {
 	}
 	l.Close()
 	if owned, err := l.Keep(Task{ID: "new", Caller: "0"}); owned != 0 || err == nil {
-		t.Errorf("a closed ledger: %t, %v", owned, err)
+		t.Errorf("a closed ledger: %d, %v", owned, err)
 	}
 }
