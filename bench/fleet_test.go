@@ -27,57 +27,61 @@ func BenchmarkFleet(b *testing.B) {
 	gateway, size := measured("gateway", s.Gateway), scaled(5000)
 	t := newTable(b, fmt.Sprintf("A gateway with %d nodes, which are clients in this process.", size), "", "CPU µs for each", "s", "resident MB", "peak MB")
 	var peak, heartbeats float64 // their share of a core
-	step := func(name string, work func()) {
+	step := func(name string, times int, work func()) {
 		start := time.Now()
 		used := micros(cpuOver(b, gateway, work)) - heartbeats*micros(time.Since(start))
 		peak = max(peak, gateway.megabytes(b, peakResident))
-		t.row(name, used/float64(size), time.Since(start).Seconds(), gateway.megabytes(b, resident), gateway.megabytes(b, peakResident))
+		t.row(name, used/float64(times), time.Since(start).Seconds(), gateway.megabytes(b, resident), gateway.megabytes(b, peakResident))
 	}
-	forEach := func(job func(ctx context.Context, i int) error) func() {
-		return func() { inParallel(b, busy, size, func(ctx context.Context, _, i int) error { return job(ctx, i) }) }
+	// inTurn has the nodes take turns at a job, until it has been done so many times.
+	inTurn := func(times int, job func(ctx context.Context, node int) error) {
+		inParallel(b, busy, times, func(ctx context.Context, _, i int) error { return job(ctx, i%size) })
+	}
+	stepInTurn := func(name string, times int, job func(ctx context.Context, node int) error) {
+		step(name, times, func() { inTurn(times, job) })
 	}
 
 	var workers fleet
-	step("enrol, and follow xDS", func() { workers = startFleet(b, s.Mesh, size, wire.Denial{}) })
+	step("enrol, and follow xDS", size, func() { workers = startFleet(b, s.Mesh, size, wire.Denial{}) })
 	const watched = 2 * xds.HeartbeatInterval
 	heartbeats = micros(cpuOver(b, gateway, func() { time.Sleep(watched) })) / micros(watched)
 	logs, clients := make([][2][]byte, size), make([]*api.Client, size)
-	forEach(func(_ context.Context, i int) (err error) {
+	inTurn(size, func(_ context.Context, i int) (err error) {
 		clients[i] = api.NewClient(s.Address, workers.nodes[i].TLS())
 		b.Cleanup(clients[i].Close)
 		logs[i], err = twoBatches(workers.nodes[i], workerName(i))
 		return err
-	})()
-	ship := func(batch int) func() {
-		return forEach(func(ctx context.Context, i int) error {
+	})
+	mint := func(ctx context.Context, i int) error {
+		ask, granted := askFor(exactRead, i), new(wire.Authorization)
+		if err := clients[i].Post(ctx, wire.PathAuthorize, ask, granted); err != nil || isFor(*granted, ask) {
+			return err
+		}
+		return fmt.Errorf("wrong answer: %+v", granted)
+	}
+	ship := func(batch int) func(context.Context, int) error {
+		return func(ctx context.Context, i int) error {
 			var shipped wire.Shipped
 			err := clients[i].PostLines(ctx, wire.PathAudit, logs[i][batch], &shipped)
 			if err == nil && shipped.After < uint64(2*shippedCalls*(batch+1)) {
 				err = fmt.Errorf("the mirror ends at line %d", shipped.After)
 			}
 			return err
-		})
-	}
-	mint := forEach(func(ctx context.Context, i int) error {
-		return clients[i].Post(ctx, wire.PathAuthorize, askFor(exactRead, i), new(wire.Authorization))
-	})
-	step("connect to the API, and get a DET", mint)
-	step("get five more", func() {
-		for range 5 {
-			mint()
 		}
-	})
-	step("start a mirror", ship(0))
-	step(fmt.Sprintf("ship the records of %d calls", shippedCalls), ship(1))
+	}
+	stepInTurn("connect to the API, and get a DET", size, mint)
+	stepInTurn("get another", 4*size, mint)
+	stepInTurn("start a mirror", size, ship(0))
+	stepInTurn(fmt.Sprintf("ship the records of %d calls", shippedCalls), size, ship(1))
 	profile(b, "", []process{gateway}, func() { time.Sleep(time.Second) })
-	step("renew a certificate", forEach(func(ctx context.Context, i int) error { return workers.nodes[i].Enrol(ctx) }))
+	stepInTurn("renew a certificate", size/5, func(ctx context.Context, i int) error { return workers.nodes[i].Enrol(ctx) })
 
 	s.Gateway.Kill()
 	s.StartGateway()
 	gateway = measured("gateway", s.Gateway)
 	beating := heartbeats
 	heartbeats = 0
-	step("all come back at once, after a restart", func() { workers.await(b, workers.connections) })
+	step("all come back at once, after a restart", size, func() { workers.await(b, workers.connections) })
 	t.print()
 	fmt.Printf("Their heartbeats take %.2f of a core, which only the first row and the last include.\n", beating)
 

@@ -64,12 +64,13 @@ func authorization(b *testing.B, ask wire.AuthorizeRequest) call {
 	must(b, err)
 	return newCall(wire.PathAuthorize, meshtest.Request{Header: http.Header{"Content-Type": {mcp.JSON}}, Body: string(body)}, func(answer []byte) bool {
 		var granted wire.Authorization
-		if json.Unmarshal(answer, &granted) != nil {
-			return false
-		}
-		claims, _, err := det.Inspect(granted.DET)
-		return err == nil && bytes.Contains(claims, []byte(ask.ParamsDigest))
+		return json.Unmarshal(answer, &granted) == nil && isFor(granted, ask)
 	})
+}
+
+func isFor(granted wire.Authorization, ask wire.AuthorizeRequest) bool {
+	claims, _, err := det.Inspect(granted.DET)
+	return err == nil && bytes.Contains(claims, []byte(ask.ParamsDigest))
 }
 
 func grants(b *testing.B, data string) (n int) {

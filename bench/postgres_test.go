@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,7 +26,9 @@ func BenchmarkPostgreSQL(b *testing.B) {
 	meshes := []*meshtest.Mesh{meshtest.Start(b, shopPolicy, flags...), meshtest.Start(b, shopPolicy, flags...)}
 	meshes[0].Ingress("shop", "--upstream", "http://"+startUpstream(b, shopTools())+"/mcp")
 	agent, keys := meshes[1].Enrol("agent"), scaled(500_000)
-	meshtest.Eventually(b, "both gateways know the shop", func() bool { return agent.Ask(wire.PathAuthorize, wire.AuthorizeRequest{Node: "shop"}).Status == 200 })
+	meshtest.Eventually(b, "both gateways know the shop", func() bool {
+		return agent.Ask(wire.PathAuthorize, wire.AuthorizeRequest{Node: "shop"}).Status == http.StatusOK
+	})
 	pgtest.Exec(b, url, fmt.Sprintf(`INSERT INTO placements SELECT sha256(n::text::bytea), 'agent', 'gone', 'boot', '', %d FROM generate_series(1, %d) n`,
 		time.Now().Add(store.PlacementLifetime).Unix(), keys))
 

@@ -9,8 +9,8 @@ import (
 // By default Go lets the heap double between collections. Most of a large gateway's is connections and
 // catalogues, which stay, so there it may grow by minGarbage or by minGCPercent, whichever is more.
 const (
-	minGarbage   = 48 << 20
-	minGCPercent = 20
+	minGarbage   = 32 << 20
+	minGCPercent = 15
 )
 
 func paceCollector() error {
