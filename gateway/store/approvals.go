@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"irca/internal/postgres"
 	"irca/internal/wire"
 )
 
@@ -145,11 +146,7 @@ func (s *Store) approvals(condition string, args ...any) (all []Approval, err er
 // changed runs a conditional write, and reports whether its condition held.
 // Each step of an approval is one, so only one of any number of rivals takes it.
 func (s *Store) changed(query string, args ...any) (bool, error) {
-	var rows int64
-	err := s.write(func(tx transaction) (err error) {
-		rows, err = tx.Exec(query, args...)
-		return err
-	})
+	rows, err := s.writeOne(postgres.Everything, query, args...)
 	return err == nil && rows > 0, err
 }
 

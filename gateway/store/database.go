@@ -38,6 +38,19 @@ func (s *Store) writeUnder(lock string, fn func(transaction) error) error {
 	return refuseText(s.shared.Write(lock, func(tx *postgres.Tx) error { return fn(tx) }))
 }
 
+// writeOne is writeUnder for one statement.
+func (s *Store) writeOne(lock, query string, args ...any) (rowsAffected int64, err error) {
+	if s.shared == nil {
+		err = s.write(func(tx transaction) (err error) {
+			rowsAffected, err = tx.Exec(query, args...)
+			return err
+		})
+		return rowsAffected, err
+	}
+	rowsAffected, err = s.shared.WriteOne(lock, query, args...)
+	return rowsAffected, refuseText(err)
+}
+
 func refuseText(err error) error {
 	if errors.Is(err, postgres.ErrText) {
 		return wire.Refuse(wire.Malformed, "%v", err)

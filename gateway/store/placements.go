@@ -42,10 +42,11 @@ type KeyUse struct {
 // Place returns where a key belongs. A key moves only if the one decision ever
 // made for it is known to have had no effect.
 func (s *Store) Place(use KeyUse, now time.Time) (placed Placement, err error) {
+	alone := func(query string, args ...any) (int64, error) { return s.writeOne(string(use.Key), query, args...) }
+	if placed, err = use.propose(alone, now); err != nil || placed != (Placement{}) { // as most keys are new
+		return placed, err
+	}
 	err = s.writeUnder(string(use.Key), func(tx transaction) (err error) {
-		if placed, err = use.propose(tx, now); err != nil || placed != (Placement{}) { // as most keys are new
-			return err
-		}
 		if _, err := tx.Exec(`DELETE FROM placements WHERE key = ? AND (expires < ? OR decision = ? AND decision != '')`, use.Key, now.Unix(), use.Unused); err != nil {
 			return err
 		}
@@ -56,7 +57,7 @@ func (s *Store) Place(use KeyUse, now time.Time) (placed Placement, err error) {
 			_, err := tx.Exec(`UPDATE placements SET decision = '' WHERE key = ?`, use.Key)
 			return err
 		}
-		if placed, err = use.propose(tx, now); err == nil && placed != use.Proposed {
+		if placed, err = use.propose(tx.Exec, now); err == nil && placed != use.Proposed {
 			return ErrTooManyKeys
 		}
 		return err
@@ -65,11 +66,11 @@ func (s *Store) Place(use KeyUse, now time.Time) (placed Placement, err error) {
 }
 
 // propose puts a key where it is proposed. It returns nowhere if the key has a place, or its caller has no room.
-func (use KeyUse) propose(tx transaction, now time.Time) (Placement, error) {
+func (use KeyUse) propose(exec func(string, ...any) (int64, error), now time.Time) (Placement, error) {
 	if use.Proposed == (Placement{}) {
 		return Placement{}, nil
 	}
-	added, err := tx.Exec(`INSERT INTO placements SELECT ?, ?, ?, ?, ?, ?
+	added, err := exec(`INSERT INTO placements SELECT ?, ?, ?, ?, ?, ?
 		WHERE (SELECT coalesce(sum(count), 0) FROM placement_counts WHERE caller = ?) < ? ON CONFLICT (key) DO NOTHING`,
 		use.Key, use.Caller, use.Proposed.Instance, use.Proposed.Boot, use.Decision, now.Add(PlacementLifetime).Unix(), use.Caller, MaxPlacements)
 	if err != nil || added == 0 {

@@ -24,6 +24,9 @@ const (
 
 	// Everything is the lock that migrations take, and any write that has no narrower one.
 	Everything = ""
+
+	beginWrite = `BEGIN ISOLATION LEVEL READ COMMITTED`
+	takeLock   = `SELECT pg_advisory_xact_lock(1769104225, %v)` // the first number spells "irca"
 )
 
 // In a URL whose password holds a bare delimiter, a piece of it would pass for the host or the database, which errors name.
@@ -123,16 +126,37 @@ func (db *DB) Read(fn func(*Tx) error) error {
 // that name the same lock run one after another, in all processes. If fn returns an
 // error nothing has changed; after any other the changes may or may not have landed.
 func (db *DB) Write(lock string, fn func(*Tx) error) error {
+	return db.asWriter(func(ctx context.Context) error {
+		return db.transact(ctx, beginWrite+"; "+fmt.Sprintf(takeLock, lockNumber(lock)), fn)
+	})
+}
+
+// WriteOne is a Write of one statement, in one round trip.
+func (db *DB) WriteOne(lock, query string, args ...any) (rowsAffected int64, err error) {
+	var batch pgx.Batch
+	batch.Queue(beginWrite)
+	batch.Queue(fmt.Sprintf(takeLock, "$1"), lockNumber(lock))
+	batch.Queue(numbered(query), args...).Exec(func(tag pgconn.CommandTag) error {
+		rowsAffected = tag.RowsAffected()
+		return nil
+	})
+	batch.Queue("COMMIT") // if it is not reached, the pool closes the connection
+	err = db.asWriter(func(ctx context.Context) error { return db.failure(db.pool.SendBatch(ctx, &batch).Close()) })
+	return rowsAffected, err
+}
+
+func lockNumber(lock string) int { return int(crc32.ChecksumIEEE([]byte(lock)) >> 1) }
+
+func (db *DB) asWriter(write func(context.Context) error) error {
 	ctx, cancel := db.context()
 	defer cancel()
 	select {
 	case db.writers <- struct{}{}:
 		defer func() { <-db.writers }()
+		return write(ctx)
 	case <-ctx.Done():
 		return fmt.Errorf("wait for the database: %w", ctx.Err())
 	}
-	const space = 0x69726361 // "irca"
-	return db.transact(ctx, fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(%d, %d)`, space, crc32.ChecksumIEEE([]byte(lock))>>1), fn)
 }
 
 func (db *DB) context() (context.Context, context.CancelFunc) {
@@ -143,7 +167,11 @@ func (db *DB) context() (context.Context, context.CancelFunc) {
 }
 
 func (db *DB) transact(ctx context.Context, begin string, fn func(*Tx) error) error {
-	err := pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error { return fn(&Tx{ctx, tx}) })
+	return db.failure(pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error { return fn(&Tx{ctx, tx}) }))
+}
+
+// failure returns how a transaction ended, as callers are to see it.
+func (db *DB) failure(err error) error {
 	if pgconn.Timeout(err) {
 		db.pool.Reset() // the others may be as dead, and each would take as long to show it
 	}
