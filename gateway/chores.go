@@ -25,7 +25,6 @@ func (g *gateway) chores(ctx context.Context) []chore {
 		{name: "renew the gateway's certificate", every: time.Second, run: g.identity.renew},
 		{name: "copy the revocations", every: time.Second, run: g.witness.update},
 		{name: "pin approved definitions", every: time.Second, run: g.settleDefinitions},
-		{name: "pace the garbage collector", every: time.Second, run: paceCollector},
 		{name: "rotate keys", every: time.Minute, run: g.rotateIfDue},
 		{name: "prune the mirrors of audit logs", every: g.mirrors.PruneInterval(), run: g.mirrors.Prune},
 		{name: "index the audit logs", every: evidence.TendInterval, run: func() error { return g.mirrors.Tend(ctx) }},

@@ -78,7 +78,7 @@ type Client struct {
 func NewClient(addresses string, config *tls.Config) *Client {
 	c := &Client{addresses: strings.Split(addresses, ",")}
 	for _, address := range c.addresses {
-		c.pools = append(c.pools, hop.NewClient(hop.ClientConfig{Network: "tcp", Address: address, TLS: config, MaxIdle: 30 * time.Second}))
+		c.pools = append(c.pools, hop.NewClient(hop.ClientConfig{Network: "tcp", Address: address, TLS: config, Wrap: inSmallRecords, MaxIdle: 30 * time.Second}))
 	}
 	return c
 }

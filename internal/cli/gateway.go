@@ -9,6 +9,7 @@ import (
 
 	"irca/gateway"
 	"irca/gateway/approval"
+	"irca/internal/resident"
 	"irca/internal/wire"
 )
 
@@ -74,6 +75,7 @@ The policy file is reloaded when it changes, and a bad edit keeps the old policy
 			return err
 		}
 		config.DataDir, config.AuditRetention, config.AuditMaxBytes = *data, audits.retention, audits.maxBytes()
+		config.Ready = func(string) { resident.SettleHub() }
 		return gateway.Run(cmd.Context(), config)
 	}
 	return cmd

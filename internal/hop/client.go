@@ -32,6 +32,8 @@ type ClientConfig struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// TLS is nil for plain HTTP. An empty ServerName means the host in Address.
 	TLS *tls.Config
+	// Wrap, if set, is given each connection after its handshake, and returns what requests are sent on.
+	Wrap func(net.Conn) net.Conn
 	// MaxIdle is how long an unused connection is kept. The default of 1.5 s is
 	// below common servers' keep-alive, since a request that meets a closing
 	// connection is not sent again.
@@ -157,6 +159,9 @@ func (c *Client) dial(ctx context.Context) (*clientConn, error) {
 	if err != nil {
 		cc.close()
 		return nil, fmt.Errorf("handshake with %s: %w", c.config.Address, err)
+	}
+	if c.config.Wrap != nil {
+		cc.stream = c.config.Wrap(cc.stream)
 	}
 	cc.in = bufio.NewReaderSize(cc.stream, smallBuffer)
 	return cc, nil

@@ -23,3 +23,11 @@ func TestThePaceFollowsTheHeap(t *testing.T) {
 	runtime.KeepAlive(large)
 	await("a heap that has shrunk", func(percent uint64) bool { return percent > defaultPercent })
 }
+
+func TestOnlyALargeHubIsCollectedMoreOften(t *testing.T) {
+	for live, want := range map[uint64]int{0: percentFor(0), hubGarbage / 2: defaultPercent, 2 * hubGarbage: 50, 100 * hubGarbage: hubPercent} {
+		if got := hubPercentFor(live); got != want {
+			t.Errorf("with %d bytes live, GOGC is %d, want %d", live, got, want)
+		}
+	}
+}
