@@ -190,13 +190,15 @@ func (g *gateway) respond(r *request, answer any, err error) *hop.Response {
 		refusal := g.refuse(r, err)
 		answer, status = wire.Failure{Error: refusal}, statusOf(refusal.Reason)
 	}
-	g.observer.report(r, answer, g.Now().Sub(r.started))
+	now := g.Now()
+	g.observer.report(r, answer, now.Sub(r.started))
 	body, err := json.Marshal(answer)
 	if err != nil {
 		g.Logger.Error("could not encode an answer", "route", r.url.Path, "error", err)
 		status = http.StatusInternalServerError
 	}
 	resp := hop.Reply(status, "application/json", append(body, '\n'))
+	resp.Header.Set("Date", now.UTC().Format(http.TimeFormat)) // by which `irca check` compares clocks
 	if r.elsewhere {
 		resp.Header.Set(api.ElsewhereHeader, "1")
 		hop.ConnOf(r.ctx).CloseAfterResponse() // so that a balancer can choose anew

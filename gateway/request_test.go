@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"irca/identity"
 	"irca/internal/wire"
@@ -67,4 +68,21 @@ func TestLargeBodiesAreAdmittedBeforeTheyAreRead(t *testing.T) {
 		_, got := send(wire.PathRegister, promise, "")
 		return got == http.StatusContinue
 	})
+}
+
+func TestAnswersAreDated(t *testing.T) {
+	r := newRig(t)
+	bank := r.enroller("bank")
+	check(t, bank.Enrol(t.Context()))
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: bank.Source().ClientTLS(identity.OfKind(identity.Gateway))}}
+	defer client.CloseIdleConnections()
+	for _, path := range []string{wire.PathKeys, "/"} {
+		before := time.Now().Truncate(time.Second)
+		resp, err := client.Get("https://" + r.address + path)
+		check(t, err)
+		resp.Body.Close()
+		if date, err := http.ParseTime(resp.Header.Get("Date")); err != nil || date.Before(before) || date.After(time.Now()) {
+			t.Errorf("%s is dated %v: %v", path, date, err)
+		}
+	}
 }
