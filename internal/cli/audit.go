@@ -23,7 +23,7 @@ import (
 const auditDataUsage = "data `directory` of a gateway or a sidecar, running or stopped"
 
 func auditCommand(sys System) *cobra.Command {
-	cmd := &cobra.Command{Use: "audit", Short: "Verify, list or export the audit logs", Args: cobra.NoArgs, RunE: showHelp}
+	cmd := &cobra.Command{Use: "audit", Short: "Verify, show or export the audit logs", Args: cobra.NoArgs, RunE: showHelp}
 	cmd.AddCommand(auditVerifyCommand(sys), auditShowCommand(sys), auditExportCommand(sys), auditSignersCommand(sys))
 	return cmd
 }
