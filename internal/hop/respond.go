@@ -126,12 +126,12 @@ func (c *Conn) relayBody(r *relay, resp *Response, style style) error {
 			r.out = append(r.out, piece...)
 		}
 		if resp.Length >= 0 {
-			if left -= int64(n); left < 0 || left > 0 && err == io.EOF {
+			if left -= int64(n); left < 0 || left > 0 && err == io.EOF { //nolint:errorlint // as below
 				err = errWrongLength
 			}
 		}
 		switch {
-		case err == io.EOF: // a wrapped EOF is a broken body
+		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a broken body
 			if inChunks {
 				r.out = append(r.out, lastChunk...)
 			}

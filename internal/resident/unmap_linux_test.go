@@ -8,7 +8,7 @@ import (
 )
 
 func TestOnlyPagesThatEqualTheFileAreDropped(t *testing.T) {
-	var smaps string
+	var smaps []byte
 	for i, m := range []struct {
 		mode, file      string
 		anonymous, swap int
@@ -21,9 +21,9 @@ func TestOnlyPagesThatEqualTheFileAreDropped(t *testing.T) {
 		{"r--p", "", 0, 0},
 		{"r--p", "/opt/my tools/irca", 0, 0},
 	} {
-		smaps += fmt.Sprintf("%x-%x %s 00000000 fe:00 7   %s\nRss: 8 kB\nAnonymous: %d kB\nSwap: %d kB\nSwapPss: 0 kB\nVmFlags: rd\n", i<<12, (i+1)<<12, m.mode, m.file, m.anonymous, m.swap)
+		smaps = fmt.Appendf(smaps, "%x-%x %s 00000000 fe:00 7   %s\nRss: 8 kB\nAnonymous: %d kB\nSwap: %d kB\nSwapPss: 0 kB\nVmFlags: rd\n", i<<12, (i+1)<<12, m.mode, m.file, m.anonymous, m.swap)
 	}
-	if got, want := cleanMappings(smaps, "/opt/my tools/irca"), []mapping{{0, 0x1000}, {0x6000, 0x7000}}; !slices.Equal(got, want) {
+	if got, want := cleanMappings(string(smaps), "/opt/my tools/irca"), []mapping{{0, 0x1000}, {0x6000, 0x7000}}; !slices.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)
 	}
 }
