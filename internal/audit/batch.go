@@ -63,7 +63,7 @@ func (l *Log) readBatch(number int, after, last uint64, maxBytes int) ([]byte, e
 		// A mirror refuses a damaged line, which would hold up all that follow.
 		sound := prev.seq >= after && next.follows(prev)
 		if next.is(checkpointEvent) {
-			_, err := l.id.checkpoint(next)
+			err := l.id.checkpoint(next)
 			sound = err == nil && (sound || batch == nil)
 		}
 		if batch == nil && !sound {

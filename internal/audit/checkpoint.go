@@ -96,11 +96,11 @@ func parseCheckpoint(l line) (checkpoint, error) {
 	return checkpoint{l.link, identity{fields.Log, key}, prev, fields.First}, nil
 }
 
-// checkpoint parses l as a checkpoint of the log id.
-func (id *identity) checkpoint(l line) (checkpoint, error) {
+// checkpoint says why l is not a checkpoint of the log id.
+func (id *identity) checkpoint(l line) error {
 	c, err := parseCheckpoint(l)
-	if err == nil {
-		err = id.check(c.identity)
+	if err != nil {
+		return err
 	}
-	return c, err
+	return id.check(c.identity)
 }

@@ -174,7 +174,7 @@ func (m *Mirror) parseBatch(batch []byte) ([]line, error) {
 		if !ok || !jsontext.Value(raw).IsValid() || len(lines) > 0 && !l.follows(lines[len(lines)-1].link) {
 			err = errChanged
 		} else if l.is(checkpointEvent) {
-			_, err = m.id.checkpoint(l)
+			err = m.id.checkpoint(l)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d of the batch: %w", len(lines)+1, err)

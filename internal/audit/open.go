@@ -201,7 +201,7 @@ func (l *Log) dropUnfinishedSegment(headFile []byte) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		_, problem := l.id.checkpoint(first)
+		problem := l.id.checkpoint(first)
 		unfinished := last.first == 0 && atMostOneLine(path) || problem == nil && last.first > c.tip.seq+1
 		if len(c.Damage) > 0 || !unfinished {
 			return 0, nil
