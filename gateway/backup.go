@@ -93,7 +93,7 @@ func Restore(config RestoreConfig) (restored Restored, err error) {
 	}
 
 	_, err = os.Stat(AuditDir(config.DataDir))
-	restored.LostKeys = err != nil
+	restored.LostKeys = err != nil && len(config.OtherDataDirs) == 0 // each of which must have a log
 
 	// All is prepared beside the store, so a restore that fails changes nothing.
 	work, err := os.MkdirTemp(config.DataDir, "restoring-")
@@ -117,7 +117,23 @@ func Restore(config RestoreConfig) (restored Restored, err error) {
 	if restored.OldStore, err = setStoreAside(config.DataDir, config.Now()); err != nil || config.Database != nil {
 		return restored, err
 	}
-	return restored, os.Rename(filepath.Join(work, store.FileName), filepath.Join(config.DataDir, store.FileName))
+	if err := os.Rename(filepath.Join(work, store.FileName), filepath.Join(config.DataDir, store.FileName)); err != nil {
+		return restored, err
+	}
+	return restored, witnessRestore(config.DataDir, revived)
+}
+
+// witnessRestore leaves what shows an old store that is copied in before the gateway's first start.
+func witnessRestore(dir string, revived *state.Snapshot) error {
+	s, err := store.Open(filepath.Join(dir, store.FileName))
+	if err != nil {
+		return err
+	}
+	w, err := openWitness(dir, nil, s, revived)
+	if err == nil {
+		err = w.update()
+	}
+	return errors.Join(err, s.Close())
 }
 
 // checkOwner stops root from filling another user's directory with files that a gateway run by that user cannot open.

@@ -172,7 +172,7 @@ func (r *request) asker() string { return cmp.Or(r.peer.ID.String(), r.address) 
 // authenticate lets a revoked instance ship its log, since its last records are the ones most wanted.
 func (g *gateway) authenticate(r *request) error {
 	if r.peer.Kind != r.route.audience {
-		return wire.Refuse(wire.PolicyDenied, "this route needs the client certificate of a %s", r.route.audience)
+		return wire.Refuse(wire.PolicyDenied, "this route needs a client certificate of the kind %s", r.route.audience)
 	}
 	if err := g.identity.source.Check(r.peer, r.started); err != nil {
 		return wire.Refuse(wire.StaleState, "%v; renew it and connect again", err)

@@ -60,7 +60,9 @@ func (a *agent) request(ctx context.Context, method string, params jsonrpc.Objec
 		}
 		return resp, err
 	}), method, params)
-	if errors.Is(err, hop.ErrNotSent) {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		err = fmt.Errorf("the certificate of %s is not trusted: use the name that it was issued for, and set SSL_CERT_FILE if its CA is private (%w)", a.address, err)
+	} else if errors.Is(err, hop.ErrNotSent) {
 		err = fmt.Errorf("no egress answers at %s: start `irca sidecar --egress %[1]s ...` (%w)", a.address, err)
 	}
 	return result, err

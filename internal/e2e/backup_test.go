@@ -85,6 +85,9 @@ func TestARestoreOnANewDiskAsksForTheRevocations(t *testing.T) {
 		if out := b.Operate(append([]string{"restore", backup}, tt.flags...)...); !strings.Contains(out, tt.want) {
 			t.Errorf("restore %v printed %q", tt.flags, out)
 		}
+		if _, err := os.Stat(filepath.Join(b.Data, "revocations.json")); err != nil {
+			t.Errorf("after restore %v, nothing would show an old store: %v", tt.flags, err)
+		}
 		b.StartGateway()
 		if got := b.Status().Revoked; len(got) != tt.revoked {
 			t.Errorf("after restore %v, %v is revoked", tt.flags, got)
