@@ -85,7 +85,8 @@ func (f *follower) next() xdsserver.View {
 			}
 		}
 	}
-	if was.state != nil && was.state.Policy == s.Policy && was.edition == now.edition && was.revoked == now.revoked {
+	sameRights := was.state != nil && was.state.Policy == s.Policy && was.revoked == now.revoked
+	if sameRights && was.edition == now.edition {
 		return view
 	}
 	view.Node = &now.node
@@ -95,8 +96,10 @@ func (f *follower) next() xdsserver.View {
 	}
 	for _, denials := range [][]indexedDenial{dets, others} {
 		for _, d := range denials {
-			needs := now.needs(d)
-			note(d.Denial.Denial, f.sent.swap(d.Serial, needs), needs)
+			// What a server offers comes and goes, so a change in that lifts nothing.
+			if needs := now.needs(d); needs || !sameRights {
+				note(d.Denial.Denial, f.sent.swap(d.Serial, needs), needs)
+			}
 		}
 	}
 	return view
@@ -163,14 +166,33 @@ func (v *viewer) needs(d indexedDenial) bool {
 		return policy.Trust(d.Name) == cmp.Or(node.Trust, policy.Unverified)
 	case wire.KindNode, wire.KindInstance:
 		// Either may call the other.
-		p := v.state.Policy
-		return d.grant != nil && (v.serves() && v.registry.Shows(p, node.Name, *d.grant) || d.serves && v.registry.Shows(p, nodeOf(d.Denial.Denial), node.Grant))
+		return d.grant != nil && (v.serves() && v.hasShown(*d.grant) || d.serves && v.registry.Shows(v.state.Policy, nodeOf(d.Denial.Denial), node.Grant))
+	}
+	return false
+}
+
+// hasShown reports whether grant may see a capability that the node has, or has pinned.
+// One that is held or missing for now can be back before the DETs for it expire.
+func (v *viewer) hasShown(grant policy.Grant) bool {
+	if !v.isReachedBy(grant.Tenant, grant.Channels) {
+		return false
+	}
+	if v.registry.Shows(v.state.Policy, v.node.Policy.Name, grant) {
+		return true
+	}
+	for name := range v.node.Pins {
+		if _, err := v.node.Policy.Rule(name).Admit(grant); err == nil {
+			return true
+		}
 	}
 	return false
 }
 
 // couldBeCalledBy reports whether the node of a withdrawal shared a tenant and a channel with this one before the edit.
 func (v *viewer) couldBeCalledBy(d indexedDenial) bool {
-	return v.serves() && d.Tenant == v.node.Policy.Grant.Tenant &&
-		slices.ContainsFunc(d.channels, func(channel string) bool { return slices.Contains(v.reach, channel) })
+	return v.serves() && v.isReachedBy(d.Tenant, d.channels)
+}
+
+func (v *viewer) isReachedBy(tenant string, channels []string) bool {
+	return tenant == v.node.Policy.Grant.Tenant && slices.ContainsFunc(channels, func(channel string) bool { return slices.Contains(v.reach, channel) })
 }

@@ -180,3 +180,21 @@ func TestRevokeCatchesMistakes(t *testing.T) {
 	}
 	b.Enrol("agent").Ask(wire.PathRevoke, wire.RevokeRequest{Kind: wire.KindNode, Name: "bank"}).MustBe(t, wire.PolicyDenied)
 }
+
+func TestARevocationOutlastsTheAbsenceOfTheCallersOnlyTool(t *testing.T) {
+	t.Parallel()
+	m := meshtest.Start(t, "trust_domain: bank.example\nnodes: {agent: {channels: [c]}, bank: {channels: [c]}}\n")
+	pay := meshtest.Tool("pay", "Pay an invoice")
+	server := meshtest.NewServer(t, pay)
+	m.Ingress("bank", "--upstream", server.URL, "--refresh", "1s")
+	agent := m.Enrol("agent")
+	permit := agent.Permit("bank", "pay", "{}")
+
+	server.SetTools(meshtest.Tool("pay", "Pay an invoice, reworded"))
+	meshtest.Eventually(t, "the tool is held", func() bool {
+		return agent.Ask(wire.PathAuthorize, wire.AuthorizeRequest{Capability: "bank/pay"}).Status == http.StatusNotFound
+	})
+	m.Operate("revoke", "node", "agent", "--wait")
+	agent.HTTP.CloseIdleConnections()
+	agent.Present(permit).MustBe(t, wire.Revoked) // and not schema_changed, which would pass when the tool is back
+}
