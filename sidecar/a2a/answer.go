@@ -104,21 +104,48 @@ func (r *Request) Watch(resp *hop.Response, see func(Event) error) error {
 	return nil
 }
 
+// watched holds back each event's data until the event has ended and been seen.
 type watched struct {
 	io.ReadCloser
 	splitter *mcp.Splitter
-	err      error
+	held     []byte
+	passed   int   // how much of held may go on
+	err      error // ends the stream after that
 }
 
 func (w *watched) Read(p []byte) (int, error) {
-	n, err := w.ReadCloser.Read(p)
-	if w.splitter.Feed(p[:n]); errors.Is(err, io.EOF) {
-		w.splitter.Feed([]byte("\n\n")) // a2a-go accepts a last event without its blank line
+	for w.passed == 0 && w.err == nil && len(p) > 0 {
+		n, err := w.ReadCloser.Read(p)
+		w.take(p[:n], err)
 	}
-	if w.err != nil {
-		return 0, w.err
+	n := copy(p, w.held[:w.passed])
+	if w.held, w.passed = w.held[n:], w.passed-n; len(w.held) == 0 {
+		w.held = nil
 	}
-	return n, err
+	if w.passed > 0 {
+		return n, nil
+	}
+	return n, w.err
+}
+
+func (w *watched) take(piece []byte, err error) {
+	for line := range bytes.Lines(piece) {
+		w.held = append(w.held, line...)
+		w.feed(line)
+	}
+	if errors.Is(err, io.EOF) {
+		w.feed([]byte("\n\n")) // a2a-go accepts a last event without its blank line
+	}
+	if len(w.held)-w.passed > 2*mcp.MaxMessage { // with room for the names of its lines
+		err = mcp.ErrMessageTooLarge
+	}
+	w.err = cmp.Or(w.err, err)
+}
+
+func (w *watched) feed(line []byte) {
+	if w.splitter.Feed(line); w.err == nil && !w.splitter.InMessage() {
+		w.passed = len(w.held)
+	}
 }
 
 // readWhole returns resp's body, and leaves it there to be read again.

@@ -37,10 +37,10 @@ func TestWatchSeesEachEventAndChangesNothing(t *testing.T) {
 	}
 }
 
-func TestAnEventThatCannotBeRecordedIsNotCompleted(t *testing.T) {
+func TestNoByteOfAnEventThatCannotBeRecordedGoesOn(t *testing.T) {
 	full := errors.New("disk full")
 	_, resp := watchSlowly(stream, func(Event) error { return full })
-	if got, err := io.ReadAll(resp.Body); !errors.Is(err, full) || !strings.HasSuffix(string(got), "}}}\r\n") {
+	if got, err := io.ReadAll(resp.Body); !errors.Is(err, full) || string(got) != ": alive\r\n\r\ndata: " {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

@@ -68,6 +68,9 @@ func (s *Splitter) Feed(p []byte) {
 	}
 }
 
+// InMessage reports whether a message has begun and not ended.
+func (s *Splitter) InMessage() bool { return len(s.data.text) > 0 }
+
 // End says that the body is complete. An event without its blank line is dropped, as SSE demands.
 func (s *Splitter) End() {
 	if !s.isStream {
