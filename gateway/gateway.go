@@ -180,8 +180,14 @@ func (g *gateway) open(file state.PolicyFile, address *net.TCPAddr) (err error) 
 func AuditDir(dataDir string) string { return audit.Dir(dataDir) }
 
 func (g *gateway) close() (err error) {
+	if g.mirrors != nil {
+		err = g.mirrors.Close()
+	}
+	if g.witness != nil {
+		err = errors.Join(err, g.witness.close())
+	}
 	if g.audit != nil {
-		err = g.audit.Close()
+		err = errors.Join(err, g.audit.Close())
 	}
 	if g.store != nil {
 		err = errors.Join(err, g.store.Close())

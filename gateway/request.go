@@ -86,8 +86,9 @@ func (g *gateway) apiServer() *hop.Server {
 		Handler: hop.HandlerFunc(func(ctx context.Context, req *hop.Request) (*hop.Response, error) {
 			return g.serveRoute(ctx, req, routes), nil
 		}),
-		IdleBuffer: 1 << 10, // a request for a DET fits
-		Logger:     g.Logger,
+		BodyTimeout: 30 * time.Second,
+		IdleBuffer:  1 << 10, // a request for a DET fits
+		Logger:      g.Logger,
 	})
 }
 

@@ -162,11 +162,29 @@ func (w *witnessWriter) update() error {
 	return nil
 }
 
+// close leaves a witness of version 1, which the way back to an older binary needs.
+func (w *witnessWriter) close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.maxSize == 0 {
+		return nil
+	}
+	all, err := w.store.Revocations(store.Position{})
+	if err != nil || all == nil || all.Revision < w.written.Revision {
+		return err
+	}
+	return w.write(smallWitnessVersion, all)
+}
+
 func (w *witnessWriter) replace(all *store.Revocations) error {
 	version := witnessVersion
 	if len(all.Denials)+len(all.Retired) <= maxSmallWitness {
 		version = smallWitnessVersion
 	}
+	return w.write(version, all)
+}
+
+func (w *witnessWriter) write(version int, all *store.Revocations) error {
 	text, err := json.Marshal(witness{version, w.mesh, *all})
 	if err != nil {
 		return err

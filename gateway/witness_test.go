@@ -60,6 +60,12 @@ func TestALargeWitnessIsAddedTo(t *testing.T) {
 	change(wire.PathRevoke, wire.KindRole, "r7")
 	isLevel()
 
+	change(wire.PathUnrevoke, wire.KindRole, "r8")
+	check(t, r.witness.close())
+	if isLevel(); !bytes.HasPrefix(text(), []byte(`{"version":1,`)) || bytes.Count(text(), []byte("\n")) != 1 {
+		t.Error("a gateway that stopped left what older ones cannot read")
+	}
+
 	check(t, os.WriteFile(path, append(torn, '\n'), 0o600))
 	if _, err := readWitness(path); err == nil {
 		t.Error("a damaged line was skipped")

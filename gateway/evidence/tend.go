@@ -55,6 +55,16 @@ func (s *Mirrors) Tend(ctx context.Context) (err error) {
 	return err
 }
 
+// Close saves the head files that Accept has put off.
+func (s *Mirrors) Close() (err error) {
+	for _, open := range s.open.Range {
+		if m, failure := open.(opener)(); failure == nil {
+			err = errors.Join(err, m.SaveHead())
+		}
+	}
+	return err
+}
+
 func (s *Mirrors) indexAll(ctx context.Context) error {
 	entries, err := os.ReadDir(s.Dir)
 	for _, e := range entries {

@@ -293,7 +293,11 @@ func auditIsPruned(t *testing.T) {
 	}
 	report := auditReport(t, "--data", b.Data)
 	size := map[string]int{}
-	auditEachFile(t, b.Data, func(path string, text []byte) { size[filepath.Dir(path)] += len(text) })
+	auditEachFile(t, b.Data, func(path string, text []byte) {
+		if filepath.Ext(path) != ".index" { // which the limit does not count
+			size[filepath.Dir(path)] += len(text)
+		}
+	})
 	for dir, n := range size {
 		if n > 1<<20+64<<10 {
 			t.Errorf("%s holds %d bytes", dir, n)

@@ -47,6 +47,8 @@ type ServerConfig struct {
 	MaxBody int
 	// IdleBuffer is all that a connection holds between requests. Most should fit in it. The default is 4 KiB.
 	IdleBuffer int
+	// BodyTimeout bounds the wait for a request's body. The default is a minute.
+	BodyTimeout time.Duration
 	// TooLarge answers a body past MaxBody. The default is status 413.
 	TooLarge func() *Response
 	// Screen, if set, sees a request whose body is large or of unknown size before
@@ -86,7 +88,7 @@ func NewServer(config ServerConfig) *Server {
 		handshake: 10 * time.Second,
 		idle:      2 * time.Minute,
 		head:      10 * time.Second,
-		body:      time.Minute,
+		body:      cmp.Or(config.BodyTimeout, time.Minute),
 		write:     time.Minute,
 	}}
 	s.stopping, s.stop = context.WithCancel(context.Background())
