@@ -120,6 +120,7 @@ func (t allTools) current(ctx context.Context) (l *toolList, err error) {
 	}
 	var catalogue wire.Catalogue
 	if err := t.ask(ctx, wire.PathCatalogue, request, &catalogue); err != nil {
+		t.lastList.Store(nil) // a gateway that was rolled back refuses Known
 		return nil, err
 	}
 	if request.Known == "" || catalogue.Version != request.Known {

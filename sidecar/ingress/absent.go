@@ -16,6 +16,7 @@ const maxPeek = 32 << 10
 func saysAbsent(resp *hop.Response) bool {
 	var seen bytes.Buffer
 	peeked := *resp
+	peeked.Length = -1 // or room would be made for all of it
 	peeked.Body = io.NopCloser(io.TeeReader(io.LimitReader(resp.Body, maxPeek), &seen))
 	first, err := mcp.NewReader(&peeked).Next()
 	resp.Body = readCloser{io.MultiReader(&seen, resp.Body), resp.Body}

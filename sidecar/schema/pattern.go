@@ -21,6 +21,7 @@ type matcher struct {
 const (
 	maxStates       = 255
 	maxInstructions = 1000
+	maxSteps        = 1500 // instructions tried on each character, over all states
 )
 
 // A state stands for all the places in a pattern that the text so far can have led to.
@@ -60,6 +61,7 @@ func statesOf(pattern string) []state {
 		return nil
 	}
 	var states []state
+	steps := 0
 	places := [][]rune{{rune(prog.Start)}} // instructions, as runes so that they make a key
 	numbers := map[string]uint8{}
 	for context := syntax.EmptyBeginText; len(states) < len(places); context = 0 {
@@ -67,6 +69,9 @@ func statesOf(pattern string) []state {
 		_, matchedAtEnd := follow(prog, from, context|syntax.EmptyEndText)
 		s := state{matchesAtEnd: matchedAtEnd != nil}
 		readers, matched := follow(prog, from, context)
+		if steps += len(readers) + 1; steps > maxSteps {
+			return nil
+		}
 		for c := range rune(utf8.RuneSelf) {
 			to := []rune{rune(prog.Start)} // a match may start anywhere
 			if matched != nil {

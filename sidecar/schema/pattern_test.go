@@ -39,6 +39,12 @@ func TestMatcherAgreesWithRegexp(t *testing.T) {
 	}
 }
 
+func TestAPatternThatIsCostlyToUnfoldIsLeftToRegexp(t *testing.T) {
+	if statesOf(`\S{250}`) != nil || statesOf(`^[0-9a-f]{128}$`) == nil {
+		t.Error("the budget of steps is wrong")
+	}
+}
+
 func FuzzMatcher(f *testing.F) {
 	f.Add(`^[0-9a-f]{8}-[0-9a-f]{4}$`, "0123abcd-ef45")
 	f.Add(`a[ab]{9}$`, "babbbbbbbbb") // past maxStates
