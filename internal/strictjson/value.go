@@ -95,7 +95,10 @@ func (v Value) Members() iter.Seq2[string, Value] {
 // Entries is Members with each name as a string value, which saves copying it.
 func (v Value) Entries() iter.Seq2[Value, Value] {
 	return func(yield func(Value, Value) bool) {
-		for c := v.contents(Object); c.more() && yield(c.next(), c.next()); {
+		for c := v.contents(Object); c.more(); {
+			if !yield(c.next(), c.next()) {
+				return
+			}
 		}
 	}
 }
@@ -103,7 +106,10 @@ func (v Value) Entries() iter.Seq2[Value, Value] {
 // Elements yields an array's elements in order, and nothing for other kinds.
 func (v Value) Elements() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
-		for c := v.contents(Array); c.more() && yield(c.next()); {
+		for c := v.contents(Array); c.more(); {
+			if !yield(c.next()) {
+				return
+			}
 		}
 	}
 }

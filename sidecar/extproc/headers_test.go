@@ -17,11 +17,11 @@ func TestOnlyWhatIsAlreadyRightIsLeftAlone(t *testing.T) {
 	mutation := replacing(
 		fields(":path", "/a", "same", "1", "changed", "1", "dropped", "1", "forged", "1", "forged", "2", "joined", "1"),
 		fields(":path", "/b", "Same", "1", "Changed", "2", "Forged", "1", "Joined", "1", "Joined", "2", "New", "1"))
-	got := fmt.Sprint(mutation.GetRemoveHeaders())
+	got := fmt.Append(nil, mutation.GetRemoveHeaders())
 	for _, set := range mutation.GetSetHeaders() {
-		got += fmt.Sprintf(" %s=%s", set.GetHeader().GetKey(), set.GetHeader().GetRawValue())
+		got = fmt.Appendf(got, " %s=%s", set.GetHeader().GetKey(), set.GetHeader().GetRawValue())
 	}
-	if want := "[changed dropped forged forged joined] :path=/b changed=2 forged=1 joined=1, 2 new=1"; got != want {
+	if want := "[changed dropped forged forged joined] :path=/b changed=2 forged=1 joined=1, 2 new=1"; string(got) != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

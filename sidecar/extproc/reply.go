@@ -88,7 +88,7 @@ func (x *exchange) send(head *extproc.ProcessingResponse, resp *hop.Response, wr
 		if n > 0 {
 			err = x.stream.Send(wrap(buffer[:n], false))
 		}
-		if ended = readErr == io.EOF; !ended { //nolint:errorlint // only a bare EOF is a clean end
+		if ended = readErr == io.EOF; !ended { // only a bare EOF is a clean end
 			err = cmp.Or(err, readErr)
 		}
 		if n == len(buffer) && n < maxPiece {
