@@ -59,6 +59,7 @@ THROUGH_ENVOY := WhatWasChecked|ADET|EmptyMissing|RequestsPastTheLimits|OneAutho
 
 interop: $(ENVOY) .tools/pebble/pebble .tools/k8s/bin/helm .venv/.interop $(NODE)/node $(PEERS)/node_modules/.package-lock.json
 	CGO_ENABLED=0 $(OWN_MOUNTS) go test -v -count=1 -tags interop ./internal/interop ./gateway/store ./gateway/state
+	CGO_ENABLED=0 go test -count=1 ./internal/hop # whose sockets differ under the race detector
 	CGO_ENABLED=0 IRCA_TEST_ENVOY=$(CURDIR)/$(ENVOY) go test -count=1 -run '^Test($(THROUGH_ENVOY))' ./internal/e2e
 
 # Building SPIRE takes about five minutes, so `make test` uses a Workload API server of its own.

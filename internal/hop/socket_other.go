@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux || race
 
 package hop
 
@@ -8,7 +8,8 @@ import (
 	"syscall"
 )
 
-// Quick returns conn. Only Linux has a quicker way.
+// Quick returns conn. Only Linux has a quicker way, and that would hide
+// from the race detector that a read follows the write that it receives.
 func Quick(conn net.Conn) net.Conn { return conn }
 
 // isSilent reports whether the peer has neither written to a socket nor closed it.

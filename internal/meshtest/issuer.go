@@ -33,7 +33,8 @@ type Claims map[string]any
 func NewIssuer(t testing.TB) *Issuer {
 	i := &Issuer{t: t}
 	i.Rotate()
-	i.Server = httptest.NewServer(i)
+	i.Server = httptest.NewUnstartedServer(i)
+	i.Start()
 	t.Cleanup(i.Close)
 	return i
 }
