@@ -120,7 +120,11 @@ func (t allTools) current(ctx context.Context) (l *toolList, err error) {
 	}
 	var catalogue wire.Catalogue
 	if err := t.ask(ctx, wire.PathCatalogue, request, &catalogue); err != nil {
-		t.lastList.Store(nil) // a gateway that was rolled back refuses Known
+		if request.Known != "" { // which a gateway that was rolled back refuses. Scoped reads still need the aliases
+			unversioned := *l
+			unversioned.version = ""
+			t.lastList.CompareAndSwap(l, &unversioned)
+		}
 		return nil, err
 	}
 	if request.Known == "" || catalogue.Version != request.Known {

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"math/rand/v2"
 	"regexp"
 	"strings"
@@ -56,5 +57,22 @@ func TestAliasesAreValidDistinctAndReadBack(t *testing.T) {
 	}
 	if len(owners) < 10_000 {
 		t.Errorf("only %d names were tried", len(owners))
+	}
+}
+
+type absentGateway struct{}
+
+func (absentGateway) Post(context.Context, string, any, any) error { return context.DeadlineExceeded }
+
+func TestAFailedListKeepsTheAliasesAndDropsTheVersion(t *testing.T) {
+	tools, c := allTools{scopedGateway().egress()}, wire.Capability{Node: "bank", Name: "loans.list"}
+	tools.Gateway = absentGateway{}
+	tools.lastList.Store(&toolList{version: "1", byAlias: map[string]wire.Capability{alias(c): c}})
+	if _, err := tools.current(t.Context()); err == nil {
+		t.Fatal("the list did not fail")
+	}
+	kept := tools.lastList.Load()
+	if got, _ := kept.resolve(alias(c)); got != c || kept.version != "" {
+		t.Errorf("kept %+v", kept)
 	}
 }
