@@ -13,7 +13,6 @@ import (
 
 	"irca/gateway/dashboard"
 	"irca/gateway/evidence"
-	"irca/gateway/state"
 	"irca/identity"
 	"irca/internal/admin"
 	"irca/internal/https"
@@ -63,16 +62,6 @@ func (g *gateway) serveAdmin(ctx context.Context) (stop func(), _ error) {
 		stopServing()
 		metering.Wait()
 	}, nil
-}
-
-// briefStatus has none of the status's lists, since each open page asks for it every two seconds.
-func (g *gateway) briefStatus(s *state.Snapshot) (*wire.Status, error) {
-	pending, err := g.waiting(s)
-	status := &wire.Status{TrustDomain: s.Policy.TrustDomain, Revision: s.Revision, PolicyError: *g.policyFile.problem.Load(), Pending: len(pending)}
-	if warning := g.witness.rollback.Load(); warning != nil {
-		status.Rollback = *warning
-	}
-	return status, err
 }
 
 // browserURL names loopback for a listener on every interface, since plain HTTP should not leave the host.

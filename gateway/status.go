@@ -17,28 +17,27 @@ func (g *gateway) status(r *request, _ wire.Empty) (*wire.Status, error) {
 	return status, g.viewed(r)
 }
 
-func (g *gateway) statusAt(s *state.Snapshot) (*wire.Status, error) {
-	status := &wire.Status{
-		TrustDomain:  s.Policy.TrustDomain,
-		Revision:     s.Revision,
-		PolicyDigest: s.Policy.Digest,
-		PolicyError:  *g.policyFile.problem.Load(),
-		Search:       g.finder.status(),
-		Nodes:        g.registry.Status(s),
-	}
+// briefStatus has none of the status's lists, since each open page of the dashboard asks for it every two seconds.
+func (g *gateway) briefStatus(s *state.Snapshot) (*wire.Status, error) {
+	pending, err := g.waiting(s)
+	status := &wire.Status{TrustDomain: s.Policy.TrustDomain, Revision: s.Revision, PolicyError: *g.policyFile.problem.Load(), Pending: len(pending)}
 	if warning := g.witness.rollback.Load(); warning != nil {
 		status.Rollback = *warning
 	}
+	return status, err
+}
+
+func (g *gateway) statusAt(s *state.Snapshot) (*wire.Status, error) {
+	status, err := g.briefStatus(s)
+	if err != nil {
+		return nil, err
+	}
+	status.PolicyDigest, status.Search, status.Nodes = s.Policy.Digest, g.finder.status(), g.registry.Status(s)
 	for _, d := range s.Denied() {
 		if !d.IsWithdrawal() {
 			status.Revoked = append(status.Revoked, d.Denial)
 		}
 	}
-	pending, err := g.waiting(s)
-	if err != nil {
-		return nil, err
-	}
-	status.Pending = len(pending)
 	if status.Operators, err = g.operatorStatus(s); err != nil {
 		return nil, err
 	}
